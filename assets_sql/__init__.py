@@ -1,0 +1,1 @@
+"""The SQL assets, shipped as package data."""

@@ -1,0 +1,1 @@
+"""korbench: Korean language-model benchmarks as Dagster assets, with results in DuckDB."""

@@ -1,0 +1,1 @@
+"""Reading Korean: answer extraction, morphology and numerals."""

@@ -1,0 +1,1 @@
+"""The result store, the request cache, SQL assets and publication."""
