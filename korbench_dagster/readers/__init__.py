@@ -1,1 +1,17 @@
-"""Reading tables from the files that people really have."""
+"""Reading tables as offices save them: CSV, TSV, XLSX, JSON, JSON Lines and Parquet."""
+
+from korbench_dagster.readers.formats import TABLE_SUFFIXES, find_by_stem, read_table
+from korbench_dagster.readers.options import ReadOptions
+from korbench_dagster.readers.table import Row, Table, column_key
+from korbench_dagster.readers.text import compose_hangul
+
+__all__ = [
+    "TABLE_SUFFIXES",
+    "ReadOptions",
+    "Row",
+    "Table",
+    "column_key",
+    "compose_hangul",
+    "find_by_stem",
+    "read_table",
+]
