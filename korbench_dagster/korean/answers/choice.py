@@ -1,0 +1,66 @@
+"""Reading which option a reply picks."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from korbench_dagster.korean.answers import phrases
+from korbench_dagster.korean.answers.claims import settle
+from korbench_dagster.korean.answers.cleaning import final_text, json_answer, plain
+from korbench_dagster.korean.answers.mentions import Mention, find_mentions
+
+
+class Reading(NamedTuple):
+    choice: int | None  # index into the options
+    refused: bool = False  # it picks none because the model or its provider declined
+
+
+def extract_choice(
+    text: str, choices: Sequence[str], labels: Sequence[str], *, cut_off: bool = False
+) -> Reading:
+    """The option that a Korean reader would say the reply picks.
+
+    `labels` is what the prompt called the options. `cut_off` says that the text ended at the token cap.
+    """
+    reply = final_text(text)
+    field = json_answer(reply)
+    if field is not None:
+        reply, cut_off = field, False
+    if not reply:
+        return Reading(None)
+    exact = _exact(reply, choices, labels, cut_off)
+    if exact is not None:
+        return Reading(exact)
+    reply = plain(reply)
+    options = [plain(unicodedata.normalize("NFC", choice)) for choice in choices]
+    names = [plain(unicodedata.normalize("NFC", label)) for label in labels]
+    # A base model answers and then makes up the next question, whose answer is not ours.
+    new_question = phrases.NEW_QUESTION.search(reply)
+    choice = _read(reply[: new_question.start()].rstrip(), options, names, False) if new_question else None
+    if choice is None:
+        choice = _read(reply, options, names, cut_off)
+    return Reading(choice, choice is None and bool(phrases.REFUSES.search(reply)))
+
+
+def _exact(reply: str, choices: Sequence[str], labels: Sequence[str], cut_off: bool) -> int | None:
+    """The usual case, and the only one in which markup and runs of spaces tell options apart."""
+    bare_labels = [label.strip("()[].") for label in labels]
+    for names in (labels, bare_labels, [unicodedata.normalize("NFC", choice).strip() for choice in choices]):
+        if reply in names:
+            may_go_on = cut_off and sum(name.startswith(reply) for name in names) > 1
+            return names.index(reply) if names.count(reply) == 1 and not may_go_on else None
+    return None
+
+
+def _read(reply: str, options: Sequence[str], labels: Sequence[str], cut_off: bool) -> int | None:
+    mentions = find_mentions(reply, options, labels)
+    if cut_off and mentions and _may_go_on(reply, mentions[-1], options, labels):
+        mentions.pop()
+    return settle(reply, mentions, cut_off=cut_off)
+
+
+def _may_go_on(reply: str, last: Mention, options: Sequence[str], labels: Sequence[str]) -> bool:
+    """Whether the cut may have fallen inside another option's name, as in 1|0 or 동의|하지 않음."""
+    tail = reply[last.start :]
+    names = labels if last.label else options
+    return last.end == len(reply) and any(name != tail and name.startswith(tail) for name in names)

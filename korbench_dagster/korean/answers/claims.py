@@ -1,0 +1,180 @@
+"""Which mentions put an option forward as the answer, and which of those stands at the end."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from korbench_dagster.korean.answers import phrases
+from korbench_dagster.korean.answers.mentions import Mention, starts_line
+
+_CONTEXT = 160  # characters looked at on either side of a mention
+_CUE_CONTEXT = 70
+_SENTENCE_BREAK = re.compile(r"[.!?] |\n")
+
+
+class Force(IntEnum):
+    WITHDRAWN = 0  # "2번은 정답이 아닙니다"
+    STATED = 1  # "임시 수도는 부산입니다"
+    CONCLUDED = 2  # "따라서 2번입니다", or the words that open the reply
+    DECLARED = 3  # "정답: 2"
+
+
+class Claim(NamedTuple):
+    mention: Mention
+    force: Force
+    sentence: str  # what its sentence says before it
+
+
+def settle(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> int | None:
+    """The option that the reply is left standing by."""
+    choice, force, reached, reconsidered = None, Force.WITHDRAWN, 0, False
+    for claim in _claims(text, mentions, cut_off):
+        mention = claim.mention
+        between, reached = text[reached : mention.start], mention.end
+        if phrases.RETRACTS.search(between):
+            choice, force = None, Force.WITHDRAWN
+        reconsidered = reconsidered or bool(phrases.RECONSIDERS.search(between))
+        if claim.force == Force.WITHDRAWN:
+            if mention.choice == choice:
+                choice, force = None, Force.WITHDRAWN
+            continue
+        if mention.choice == choice:
+            force = max(force, claim.force)
+        elif phrases.ALSO.match(text, mention.end):
+            choice, force = None, max(force, Force.STATED)
+        elif claim.force > force or (reconsidered and _corrects(claim)):
+            choice, force = mention.choice, max(force, claim.force)
+        elif claim.force == force:
+            turns = phrases.TURNS.search(claim.sentence) or phrases.SUMS_UP.search(
+                claim.sentence.split("답")[0]
+            )
+            choice = mention.choice if turns and force == Force.DECLARED else None
+        reconsidered = False
+    return None if phrases.RETRACTS.search(text[reached:]) else choice
+
+
+def _corrects(claim: Claim) -> bool:
+    """After 'wait', a label is a new answer, but an option's text may be one more fact."""
+    return bool(
+        claim.force > Force.STATED or claim.mention.label or phrases.INTRODUCES.search(claim.sentence)
+    )
+
+
+def _claims(text: str, mentions: Sequence[Mention], cut_off: bool) -> Iterator[Claim]:
+    # A reply that refuses, or finds no option right, must be explicit to count as an answer.
+    reluctant = bool(phrases.REFUSES.search(text) or phrases.NO_OPTION_FITS.search(text))
+    in_list_until = 0
+    for index, mention in enumerate(mentions):
+        before = text[max(mention.start - _CONTEXT, 0) : mention.start]
+        sentence = _SENTENCE_BREAK.split(before)[-1]
+        following = mentions[index + 1] if index + 1 < len(mentions) else None
+        if mention.listed:
+            line = text[mention.end : mention.end + 4 * _CONTEXT].partition("\n")[0]
+            in_list_until = mention.end + len(line)
+            force = _verdict_in_list(line if starts_line(text, mention.start) else "", text, mention)
+        elif mention.start == 0 and _opens(text, mention, following, cut_off):
+            force = Force.CONCLUDED
+        else:
+            force = _force(text, mention, before, sentence)
+            if force is None and len(mentions) == 1 and _is_focus(text, mention):
+                force = Force.STATED
+            if force == Force.STATED and mention.start < in_list_until:
+                continue
+            if force in (Force.STATED, Force.CONCLUDED) and reluctant and not mention.label:
+                continue
+        if force is None or (cut_off and (force == Force.STATED or _is_unfinished(text, mention))):
+            continue
+        yield Claim(mention, force, sentence)
+
+
+def _verdict_in_list(line: str, text: str, mention: Mention) -> Force | None:
+    if phrases.CALLED_ANSWER.match(text, mention.end) or phrases.TICKED_AS_ANSWER.search(line):
+        return Force.DECLARED
+    return (
+        Force.STATED if phrases.TICKED.search(line) or phrases.CALLED_RIGHT.match(text, mention.end) else None
+    )
+
+
+def _opens(text: str, mention: Mention, following: Mention | None, cut_off: bool) -> bool:
+    """Whether the mention that begins the reply is its answer, rather than its first topic."""
+    end = mention.end
+    if phrases.DENIED_AFTER.match(text, end) or phrases.CALLED_ANSWER.match(text, end):
+        return False
+    finished = bool(phrases.ENDS_SENTENCE.match(text, end)) and (
+        mention.paired or text[end : end + 2] != ". "
+    )
+    if following and not following.listed and following.choice != mention.choice:
+        next_line = text[end : following.start] in ("\n", ".\n", "\n\n")
+        if next_line and phrases.ENDS_LINE.match(text, following.end):
+            return False
+    if finished:
+        return True
+    if cut_off and mention.choice == 0:
+        return False  # it may be the start of a walk through the options
+    if mention.paired and mention.label and text[mention.label.end : mention.label.end + 1] in (".", ":"):
+        return not phrases.NEGATIVE.search(_SENTENCE_BREAK.split(text[end : end + _CONTEXT])[0])
+    return _stands_apart(text, mention)
+
+
+def _stands_apart(text: str, mention: Mention) -> bool:
+    """Whether it is complete in itself, and no subject or modifier of what follows."""
+    end = mention.end
+    if phrases.ENDS_CLAIM.match(text, end):
+        return True
+    if phrases.BEGINS_CLAUSE.match(text, end) or phrases.CONTINUES_AS_NOUN.match(text, end):
+        return False
+    return bool(mention.label) and text[end : end + 1] == " " and not text[end + 1 : end + 2].islower()
+
+
+def _force(text: str, mention: Mention, before: str, sentence: str) -> Force | None:
+    end, near = mention.end, before[-_CUE_CONTEXT:]
+    if phrases.NOT_THE_ANSWER.match(text, end):
+        return Force.WITHDRAWN
+    if phrases.DENIED_AFTER.match(text, end):
+        return None
+    apart = _stands_apart(text, mention)
+    called_answer = phrases.CALLED_ANSWER.match(text, end) or phrases.ALSO.match(text, end)
+    called_right = phrases.CALLED_RIGHT.match(text, end)
+    if not (apart or called_answer or called_right) or phrases.DENIED_BEFORE.search(near):
+        return None
+    if phrases.SUPPOSES.search(sentence):
+        return None
+    if called_answer or phrases.ANSWER_CUE.search(near):
+        return Force.DECLARED
+    if not (called_right or _is_predicate(text, mention, near, sentence)):
+        return None
+    return Force.CONCLUDED if phrases.SUMS_UP.search(sentence) else Force.STATED
+
+
+def _is_predicate(text: str, mention: Mention, near: str, sentence: str) -> bool:
+    """Whether a sentence ends on it: '...는 부산입니다', 'It is B.', or a line of its own."""
+    ending = phrases.ENDS_SENTENCE.match(text, mention.end)
+    label = mention.label
+    english = phrases.ENGLISH_IS.search(near)
+    if not ending and not (english and phrases.ENDS_CLAIM.match(text, mention.end)):
+        return False
+    if label and not mention.paired and not sentence and text[mention.end : mention.end + 2] == ". ":
+        return False  # the number of a step
+    if phrases.INTRODUCES.search(near):
+        return True
+    if label and not (label.marked or mention.paired):
+        # "합은 3입니다" gives a quantity, and "비타민 C입니다" a name.
+        return label.family == "letter" and label.native and bool(english or near.endswith(("은 ", "는 ")))
+    return bool(
+        english
+        or label
+        or text[mention.end - 1] in "다요"
+        or re.search("[가-힣]", ending[0] if ending else "")
+    )
+
+
+def _is_focus(text: str, mention: Mention) -> bool:
+    """Whether the reply is one plain sentence with the option as its subject: '부산이 임시 수도였습니다'."""
+    rest = text[mention.end : mention.end + _CONTEXT]
+    is_subject = mention.start == 0 and re.fullmatch(r"[이가] [^.\n]{1,100}[다요]\.?", rest)
+    return bool(is_subject) and not phrases.NEGATIVE.search(rest)
+
+
+def _is_unfinished(text: str, mention: Mention) -> bool:
+    return mention.end < len(text) and bool(phrases.UNFINISHED.match(text, mention.end))

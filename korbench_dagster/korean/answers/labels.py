@@ -1,0 +1,147 @@
+"""Finding the labels in a reply: 2, 2번, (B), ②, 두 번째, ㄴ."""
+
+import re
+from collections.abc import Iterator, Sequence
+from string import ascii_uppercase
+from typing import NamedTuple
+
+from korbench_dagster.korean.answers.phrases import WORD_END
+
+_ALPHABETS = {
+    "letter": ascii_uppercase,
+    "circled": "".join(chr(ord("①") + n) for n in range(20)),
+    "consonant": "ㄱㄴㄷㄹㅁㅂㅅㅇㅈㅊ",
+    "circled consonant": "㉠㉡㉢㉣㉤㉥㉦㉧㉨㉩",
+    "syllable": "가나다라마바사아자차",
+    "circled syllable": "㉮㉯㉰㉱㉲㉳㉴㉵㉶㉷",
+}
+_SYMBOLS = {symbol: (family, n) for family, symbols in _ALPHABETS.items() for n, symbol in enumerate(symbols)}
+_ORDINALS = {
+    word: n
+    for words in (
+        "첫 두 세 네 다섯 여섯 일곱 여덟 아홉 열",
+        "첫 둘 셋 넷",
+        "first second third fourth fifth sixth seventh eighth ninth tenth",
+        "1st 2nd 3rd 4th 5th 6th 7th 8th 9th 10th",
+    )
+    for n, word in enumerate(words.split())
+}
+_ORDINAL = "|".join(_ORDINALS)
+_NOUN = r"(?:선택지|보기|옵션|항목|답안)"
+_SYMBOL = rf"\d{{1,2}}|[a-z{''.join(_SYMBOLS)}]"
+_LABEL = re.compile(
+    rf"(?P<noun>(?:{_NOUN}|(?i:\boption|\bchoice|\bnumber|\bno\.)) ?#?)?"
+    rf"(?:(?P<bracket>[(\[<] ?)(?P<inside>{_SYMBOL}) ?[)\]>]"
+    rf"|(?:(?P<korean>(?<!\w)(?:{_ORDINAL}|\d{{1,2}})) ?번?째(?: ?(?:{_NOUN}|것))?"
+    rf"|(?i:\b(?:the )?(?P<english>{_ORDINAL}) (?:option|choice|one|answer)\b))"
+    rf"|(?<![A-Za-z\d])(?P<symbol>{_SYMBOL})(?P<close>\))?)"
+    rf"(?P<counter> ?번(?: ?{_NOUN})?)?"
+)
+_PART_OF_MORE = re.compile(r"[.:/]\d|,\d{3}|[-.&'][A-Za-z\d]|[%°^+=]| [-+×÷/=<>] ?[\d(]")
+_ENDS_MORE = re.compile(r"(?:\d[.:/]|[A-Za-z\d][-&']|[A-Za-z]\.|[-+×÷^=]|[\d)] [-+×÷/=] |[a-z] = )\Z")
+_QUANTITY = re.compile(
+    rf" (?:년|월|일|개|가지|명|세기|시간|분|초|원|배|회|차|위|점|살|단계|종류|퍼센트){WORD_END}"
+    r"| (?!(?:is|was|because|since|as|and|or|seems|would|looks|fits|but|not|being)\b|isn't)[a-z]"
+)
+_NOT_AN_OPTION = re.compile(r" ?(?:문제|문항|문단|단락|문장|질문|이상|정도|씩)")
+_NUMERIC_OPTION = re.compile(r"[-+]?\d{1,2}(?:[./]\d+)?(?: ?[^\d\s]{1,3})?")
+_WORD_END = re.compile(WORD_END)
+_STANDS_ALONE = re.compile(r"[.:]?(?:\n|$)|[.:] |입니다|이다|예요")
+
+
+class Label(NamedTuple):
+    start: int
+    end: int
+    position: int  # may lie beyond the last option
+    family: str
+    marked: bool  # brackets, 번 or a circle show that it is a label
+    native: bool  # written in the family that the prompt used
+
+
+def family_of(label: str) -> str | None:
+    symbol = label.strip("()[]<>.: 번")
+    return _place(symbol)[0] if re.fullmatch(_SYMBOL, symbol) else None
+
+
+def find_labels(text: str, options: Sequence[str], labels: Sequence[str]) -> Iterator[Label]:
+    native = family_of(labels[0]) if labels else "number"
+    taken = _families_inside(options) - {native}
+    # A prompt may count from 0, or list its labels out of order.
+    given = {label.strip("()[]<>.: 번").upper(): position for position, label in enumerate(labels)}
+    for match in _LABEL.finditer(text):
+        if not _WORD_END.match(text, match.end()) and not (match["bracket"] or match["symbol"] in _CIRCLED):
+            continue
+        if _NOT_AN_OPTION.match(text, match.end()) and (match["counter"] or match["korean"]):
+            continue
+        if ordinal := match["korean"] or match["english"]:
+            position = int(ordinal) - 1 if ordinal.isdecimal() else _ORDINALS.get(ordinal.lower(), -1)
+            # "첫째," and "두 번째로" order an argument, and "두 번째 도시" counts something else.
+            if not (match[0].endswith("째") and re.match(r"[,:로 ]", text[match.end() : match.end() + 1])):
+                yield Label(match.start(), match.end(), position, "ordinal", True, False)
+            continue
+        symbol = match["inside"] or match["symbol"]
+        family, position = _place(symbol)
+        named = bool(match["noun"] or match["counter"])
+        marked = named or bool(match["bracket"] or match["close"]) or family.startswith("circled")
+        if family == native:
+            position = given.get(symbol.upper(), len(options))
+        if (family in taken and not match["counter"]) or (family == "letter" and _is_far(symbol, options)):
+            continue
+        if _is_label(match, family, marked, family == native):
+            yield Label(match.start(), match.end(), position, family, marked, family == native)
+
+
+_CIRCLED = frozenset(symbol for symbol, (family, _) in _SYMBOLS.items() if family.startswith("circled"))
+
+
+def _place(symbol: str) -> tuple[str, int]:
+    return ("number", int(symbol) - 1) if symbol.isdecimal() else _SYMBOLS[symbol.upper()]
+
+
+def _is_far(letter: str, options: Sequence[str]) -> bool:
+    """Whether it is too late in the alphabet to be meant as a label, like the marks O and X."""
+    return _place(letter)[1] >= max(len(options), 8)
+
+
+def _families_inside(options: Sequence[str]) -> set[str]:
+    """The families that the options use for things of their own, as in 'ㄱ, ㄴ' or 'A는 B보다 크다'."""
+    found = {"number"} if any(_NUMERIC_OPTION.fullmatch(option) for option in options) else set()
+    symbols = {
+        match["inside"] or match["symbol"]
+        for option in options
+        for match in _LABEL.finditer(option)
+        if match["inside"] or (match["symbol"] and _is_symbol_in_option(match))
+    }
+    families = [_place(symbol)[0] for symbol in symbols if not symbol.isdecimal()]
+    return found | {family for family in families if families.count(family) > 1}
+
+
+def _is_symbol_in_option(match: re.Match[str]) -> bool:
+    text, start = match.string, match.start()
+    if match["symbol"] in _ALPHABETS["syllable"] and (text[start - 1 : start].isalpha() or len(text) > 20):
+        return False
+    return bool(_WORD_END.match(text, match.end()))
+
+
+def _is_label(match: re.Match[str], family: str, marked: bool, native: bool) -> bool:
+    """Tells a label from a quantity, an article, an initial or a syllable of a word."""
+    text, start, end = match.string, match.start(), match.end()
+    if match["bracket"] or family.startswith("circled"):
+        return not (start and text[start - 1].isascii() and text[start - 1].islower())  # f(2)
+    before = text[max(start - 4, 0) : start]
+    if not match["noun"] and (_ENDS_MORE.search(before) or _joins_a_word(before, family)):
+        return False
+    if marked:
+        return True
+    if _PART_OF_MORE.match(text, end):
+        return False
+    symbol = match["symbol"]
+    if family == "syllable" or symbol.islower():
+        return bool(_STANDS_ALONE.match(text, end)) or (
+            native and family == "syllable" and text[end] in ",가와"
+        )
+    return not ((family == "number" or symbol in "AI") and _QUANTITY.match(text, end))
+
+
+def _joins_a_word(before: str, family: str) -> bool:
+    return before[-1:].isalpha() and (family == "syllable" or not before.endswith(("은", "는", "답")))

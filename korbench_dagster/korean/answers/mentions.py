@@ -1,0 +1,137 @@
+"""The places where a reply names an option, by its label, its text or both."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from korbench_dagster.korean.answers import phrases
+from korbench_dagster.korean.answers.labels import Label, find_labels
+from korbench_dagster.korean.answers.quotations import Quotation, find_quotations
+
+_PAIRING = re.compile(r" ?(?:[.:)=|–—-]|인|의|,|, 즉,?|즉,?)? ?[(\[]?")
+_JOINING = re.compile(
+    r"\.? ?(?:[,/&~·+]|,? ?(?:와|과|및|또는|혹은|내지|이나|나|이랑|랑|하고|이거나|거나|아니면|그리고|부터"
+    r"|and|or|to|and/or|or maybe|or possibly)|\((?:또는|혹은|or))?,? ?",
+    re.IGNORECASE,
+)
+_REST_OF_OPTIONS = re.compile(
+    r"(?:다른|나머지|오답|other|incorrect|wrong)[^\n]{0,40}\n+$|\n(?:해설|이유|설명|풀이|explanation):?\n+$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(slots=True)
+class Mention:
+    start: int
+    end: int
+    choice: int | None  # None: several options, one that does not exist, or a label and a text that disagree
+    label: Label | None = None
+    quoted: frozenset[int] = frozenset()  # the options whose text it is
+    paired: bool = False  # both a label and a text
+    listed: bool = False  # an entry of a list that goes through the options
+
+
+def find_mentions(text: str, options: Sequence[str], labels: Sequence[str]) -> list[Mention]:
+    found = _singles(list(find_labels(text, options, labels)), find_quotations(text, options), len(options))
+    mentions: list[Mention] = []
+    for mention in found:
+        if not (mentions and _pair(mentions[-1], mention, text)):
+            mentions.append(mention)
+    _mark_lists(mentions, text)
+    return _join_alternatives(mentions, text)
+
+
+def starts_line(text: str, offset: int) -> bool:
+    return offset == 0 or text[offset - 1] == "\n"
+
+
+def _singles(labels: list[Label], quotations: list[Quotation], count: int) -> Iterator[Mention]:
+    """Of a label and a text that overlap, the longer. In a tie, a label wins only in the prompt's own family."""
+    same_span = {(label.start, label.end): label for label in labels}
+    mentions = []
+    for start, end, positions in quotations:
+        label = same_span.pop((start, end), None)
+        choice = min(positions) if len(positions) == 1 else None
+        if label and label.native and 0 <= label.position < count:
+            choice = label.position
+        mentions.append(Mention(start, end, choice, label, positions))
+    for label in same_span.values():
+        mentions.append(
+            Mention(label.start, label.end, label.position if 0 <= label.position < count else None, label)
+        )
+    reached = 0
+    for mention in sorted(mentions, key=lambda mention: (mention.start, -mention.end)):
+        if mention.start >= reached:
+            reached = mention.end
+            yield mention
+
+
+def _pair(first: Mention, second: Mention, text: str) -> bool:
+    """Makes `first` take in `second` where the two name one option, as in '2. 부산' and '부산 (B)'."""
+    gap = text[first.end : second.start]
+    if not _PAIRING.fullmatch(gap):
+        return False
+    if first.label and not first.paired and first.label.position in second.quoted and gap.strip() != ",":
+        first.choice = first.label.position
+    elif second.label and not first.label and second.label.position in first.quoted and gap.strip() != ",":
+        first.choice, first.label = second.label.position, second.label
+    elif first.choice is None or first.choice != second.choice:
+        if not _contradict(first, second, gap, text):
+            return False
+        first.choice = None
+    first.paired = first.paired or bool(second.quoted if first.label else first.quoted) or bool(first.quoted)
+    first.label, first.quoted = first.label or second.label, first.quoted or second.quoted
+    first.end = second.end + (gap.endswith(("(", "[")) and text[second.end : second.end + 1] in (")", "]"))
+    return True
+
+
+def _contradict(first: Mention, second: Mention, gap: str, text: str) -> bool:
+    """Whether the second is given as the first's label or text, and does not just begin the next sentence."""
+    if first.paired or gap.strip() == "," or not phrases.ENDS_CLAIM.match(text, second.end):
+        return False
+    if first.label and second.quoted:
+        return True
+    return bool(second.label) and (text[second.start] in "([" or gap.endswith(("(", "[")))
+
+
+def _mark_lists(mentions: list[Mention], text: str) -> None:
+    """Finds runs of entries that name one option after another in the same style."""
+    for first, second in pairwise(mentions):
+        if first.paired and second.paired and text[first.end : second.start] in (" ", ", ", " / ", ". "):
+            if _follows(first, second, text):
+                first.listed = second.listed = True
+    entries = [mention for mention in mentions if starts_line(text, mention.start)]
+    for first, second in pairwise(entries):
+        if _follows(first, second, text) and not _REST_OF_OPTIONS.search(
+            text[max(first.end, second.start - 60) : second.start]
+        ):
+            first.listed = second.listed = True
+
+
+def _follows(first: Mention, second: Mention, text: str) -> bool:
+    if first.label and second.label:
+        alone = [not m.paired and bool(phrases.ENDS_LINE.match(text, m.end)) for m in (first, second)]
+        same_style = first.label.family == second.label.family and (alone[1] or not alone[0])
+        declares = phrases.ENDS_SENTENCE.match(text, first.end) and text[first.end : first.end + 1].isalpha()
+        return same_style and not declares and second.label.position == first.label.position + 1
+    if first.label or second.label or first.choice is None:
+        return False
+    alike = text[first.end : first.end + 1] == text[second.end : second.end + 1] or second.end == len(text)
+    return second.choice == first.choice + 1 and alike
+
+
+def _join_alternatives(mentions: list[Mention], text: str) -> list[Mention]:
+    """Makes one mention, of no option, of '2번 또는 4번' and 'A, C'."""
+    joined: list[Mention] = []
+    for mention in mentions:
+        last = joined[-1] if joined else None
+        gap = text[last.end : mention.start] if last else ""
+        # In "정답은 B, A는 수도다" the second begins a clause of its own.
+        new_clause = gap.strip() in (",", "", ".", ".,") and phrases.BEGINS_CLAUSE.match(text, mention.end)
+        if last is None or new_clause or gap == ". " or not _JOINING.fullmatch(gap):
+            joined.append(mention)
+            continue
+        last.choice = last.choice if last.choice == mention.choice else None
+        last.end, last.listed = mention.end, last.listed or mention.listed
+    return joined
