@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Final
 
 from korbench_dagster.errors import KorbenchError
 from korbench_dagster.readers import limits
@@ -73,7 +74,7 @@ def _parse(
     path: Path, text: str, delimiter: str, *, strict: bool = True, quoted: bool = True
 ) -> Iterator[Line]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Final = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=strict, quoting=quoting)
     number, cell_count = 1, 0
     try:
@@ -106,7 +107,7 @@ def _refuse_ragged(path: Path, top: Line, body: list[Line]) -> None:
             or (len(cells) > len(top.cells) and not uniform)
         ):
             raise KorbenchError(
-                f"{path}, line {number}: the row has {len(cells)} cells, but the header on line {top.number} has "
-                f"{named}. Give every row as many, empty if need be. {_QUOTING} "
+                f"{path}, line {number}: the row has {len(cells)} cells, but the header on line "
+                f"{top.number} has {named}. Give every row as many, empty if need be. {_QUOTING} "
                 "If the file was split wrongly, set `delimiter` or `header_row`."
             )

@@ -60,7 +60,8 @@ def _check_file(path: Path, suffix: str) -> None:
         start = file.read(len(_GIT_LFS_POINTER))
     if suffix == ".xls" or start.startswith(_OLD_OFFICE_MAGIC):
         raise KorbenchError(
-            f"{path} is an old Office file, such as .xls, or has a password. Save it as .xlsx or CSV, without one."
+            f"{path} is an old Office file, such as .xls, or has a password. "
+            "Save it as .xlsx or CSV, without one."
         )
     # Excel saves its tab-separated "Unicode Text" as .txt.
     if suffix not in (*TABLE_SUFFIXES, ".txt"):
@@ -76,11 +77,12 @@ def _check_file(path: Path, suffix: str) -> None:
 
 
 def table_names(names: Iterable[str]) -> list[str]:
-    """The tables in a listing, without hidden files and the lock files that Excel leaves."""
+    """The tables in a listing, without hidden files, Excel's lock files and the Hub's metadata."""
     return [
         name
         for name in names
         if PurePosixPath(name).suffix.lower() in TABLE_SUFFIXES
+        and PurePosixPath(name).name not in ("dataset_info.json", "dataset_infos.json")
         and not any(part.startswith((".", "~$", "__MACOSX")) for part in PurePosixPath(name).parts)
     ]
 

@@ -58,13 +58,18 @@ class Header:
         self.names = names
         self.schema = schema
         self.unit = unit  # what `Row.line` counts
-        self._positions: dict[str, list[int]] = {}
+        self._by_meaning: dict[str, list[int]] = {}
+        self._by_spelling: dict[str, list[int]] = {}
         for position, name in enumerate(names):
             if name:
-                self._positions.setdefault(schema.key_of(name), []).append(position)
+                self._by_meaning.setdefault(schema.key_of(name), []).append(position)
+                self._by_spelling.setdefault(column_key(name), []).append(position)
 
     def positions(self, column: str) -> Sequence[int]:
-        return self._positions.get(self.schema.key_of(column), ())
+        return self._by_meaning.get(self.schema.key_of(column), ())
+
+    def positions_spelt(self, header: str) -> Sequence[int]:
+        return self._by_spelling.get(column_key(header), ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +86,13 @@ class Row:
 
     def get(self, column: str) -> Any:
         """Text from CSV and XLSX, any value from JSON and Parquet, or None if there is no such column."""
-        positions = self._header.positions(column)
+        return self._value(column, self._header.positions(column))
+
+    def under(self, header: str) -> Any:
+        """Like `get`, for one of `Table.headers`: aliases play no part."""
+        return self._value(header, self._header.positions_spelt(header))
+
+    def _value(self, column: str, positions: Sequence[int]) -> Any:
         if not positions:
             return None
         if len(positions) > 1:

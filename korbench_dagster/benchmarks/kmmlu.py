@@ -1,0 +1,63 @@
+"""KMMLU: expert-level questions from Korean exams, in 45 subjects."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from korbench_dagster.benchmarks.base import HubSource
+from korbench_dagster.benchmarks.option_lists import option_lines
+from korbench_dagster.benchmarks.split_dataset import SplitDataset, complete_rows, numbered_gold
+from korbench_dagster.readers.splits import SplitFile
+from korbench_dagster.records import Item, Protocol
+
+_SUBJECTS_BY_DOMAIN = {
+    "applied_science": """
+        aviation_engineering_and_maintenance electronics_engineering energy_management
+        environmental_science gas_technology_and_engineering geomatics industrial_engineer
+        machine_design_and_manufacturing maritime_engineering nondestructive_testing
+        railway_and_automotive_engineering telecommunications_and_wireless_technology
+    """,
+    "humss": """
+        accounting criminal_law economics education korean_history law management
+        political_science_and_sociology psychology social_welfare taxation
+    """,
+    "other": """
+        agricultural_sciences construction fashion food_processing health
+        interior_architecture_and_design marketing patent public_safety real_estate
+        refrigerating_machinery
+    """,
+    "stem": """
+        biology chemical_engineering chemistry civil_engineering computer_science ecology
+        electrical_engineering information_technology materials_engineering math mechanical_engineering
+    """,
+}
+DOMAINS = {subject: domain for domain, names in _SUBJECTS_BY_DOMAIN.items() for subject in names.split()}
+_LETTERS = ("A", "B", "C", "D")
+_ASK_FOR_LETTER = "다음 문제를 읽고 정답의 알파벳만 답하세요.\n\n"
+
+
+class Kmmlu(SplitDataset):
+    title = "KMMLU"
+    source = HubSource("HAERAE-HUB/KMMLU")
+    subset_names = tuple(DOMAINS)
+    example_split = "dev"
+    file_example = "Accounting-test.csv"
+
+    def items_in(self, path: Path, file: SplitFile) -> Iterator[Item]:
+        for row in complete_rows(path, ("question", "answer", *_LETTERS), self.settings):
+            subject = file.config
+            if subject not in DOMAINS:
+                category = self.subset_for(row.text("Category"))
+                subject = category if category in DOMAINS else subject or category or "kmmlu"
+            yield Item(
+                item_id="",
+                subset=subject,
+                question=row.text("question"),
+                choices=tuple(map(row.text, _LETTERS)),
+                gold=numbered_gold(row, "answer", first=1, count=len(_LETTERS)),
+                groups={"domain": DOMAINS[subject]} if subject in DOMAINS else {},
+            )
+
+    def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
+        instruction = _ASK_FOR_LETTER if protocol == "generate" else ""
+        options = "" if protocol == "option_text" else option_lines(_LETTERS, item.choices) + "\n"
+        return f"{instruction}{item.question.strip()}\n{options}정답："

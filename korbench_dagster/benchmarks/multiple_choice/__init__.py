@@ -1,0 +1,53 @@
+"""A user's own multiple-choice questions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from korbench_dagster.benchmarks.item_ids import subset_named, subset_of_file, with_item_ids
+from korbench_dagster.benchmarks.multiple_choice.columns import Columns, read_exam
+from korbench_dagster.benchmarks.multiple_choice.gold import GoldFormat, read_gold
+from korbench_dagster.benchmarks.multiple_choice.options import read_options
+from korbench_dagster.benchmarks.own_files import OwnFiles, OwnFileSettings, single_value
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.records import Item
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultipleChoiceSettings(OwnFileSettings):
+    columns: Columns = field(default_factory=Columns)
+    gold_format: GoldFormat = "auto"
+
+
+class MultipleChoice(OwnFiles[MultipleChoiceSettings]):
+    settings_type = MultipleChoiceSettings
+    title = "Multiple choice"
+
+    def read(self, files: Mapping[str, Path]) -> list[Item]:
+        return with_item_ids([item for name, path in files.items() for item in self._items_in(name, path)])
+
+    def _items_in(self, name: str, path: Path) -> Iterator[Item]:
+        table, layout = read_exam(path, self.settings.columns, self.settings)
+        if not table.rows:
+            raise KorbenchError(f"{path} has a header but no questions. Add rows below it.")
+        for row in table.rows:
+            question, passage = single_value(row, layout.question), single_value(row, layout.passage)
+            if not question.strip():
+                raise row.error(
+                    f"the question in '{layout.question}' is empty. Fill it in, or remove the row."
+                )
+            if passage.strip() and not self.shows_passage():
+                raise row.error(
+                    "the row has a passage, which `template` would leave out. Add {passage} to it, "
+                    "or set `columns: {passage: false}`."
+                )
+            choices = read_options(row, layout.choices)
+            written = single_value(row, layout.answer)
+            yield Item(
+                item_id=single_value(row, layout.id).strip(),
+                subset=subset_named(single_value(row, layout.category)) or subset_of_file(name),
+                question=question,
+                passage=passage if passage.strip() else None,
+                choices=choices,
+                gold=read_gold(row, written, choices, self.settings.gold_format, layout.counts_from_zero),
+            )

@@ -1,0 +1,91 @@
+"""The shared shape of choice benchmarks built from a user's own files, with an optional prompt template."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+from korbench_dagster.benchmarks.base import Listing
+from korbench_dagster.benchmarks.choice import ChoiceBenchmark
+from korbench_dagster.benchmarks.option_lists import option_labels, option_lines, plain_prompt
+from korbench_dagster.benchmarks.split_dataset import FileSettings
+from korbench_dagster.errors import KorbenchError, suggest
+from korbench_dagster.readers import TABLE_SUFFIXES, Row, as_text, compose_hangul, find_by_stem, table_names
+from korbench_dagster.records import Item, Protocol
+from korbench_dagster.settings import require
+
+_FIELDS = ("question", "options", "passage", "category")
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnFileSettings(FileSettings):
+    template: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.template is None:
+            return
+        fields = _fields_of(self.template)
+        for name in fields:
+            require(name in _FIELDS, f"template has the unknown field {{{name}}}. {suggest(name, _FIELDS)}")
+        require("question" in fields, "template must hold {question}, in single braces")
+        require(
+            "options" in fields or self.protocol == "option_text",
+            "template must hold {options}, unless protocol is option_text",
+        )
+
+
+S = TypeVar("S", bound=OwnFileSettings)
+
+
+class OwnFiles(ChoiceBenchmark[S]):
+    reading_code = (
+        "korbench_dagster.readers",
+        "korbench_dagster.benchmarks.own_files",
+        "korbench_dagster.benchmarks.item_ids",
+    )
+
+    def select_files(self, listing: Listing) -> list[str]:
+        if listing.is_single_file:
+            return list(listing.names)
+        names = sorted(table_names(listing.names))
+        if not names:
+            raise KorbenchError(
+                f"{listing.location} has no file in {', '.join(TABLE_SUFFIXES)}. Correct `path`."
+            )
+        for name in names:
+            find_by_stem(names, PurePosixPath(name).stem)  # refuses one file saved in two formats
+        return names
+
+    def shows_passage(self) -> bool:
+        return self.settings.template is None or "passage" in _fields_of(self.settings.template)
+
+    def labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
+        return option_labels(item, protocol)
+
+    def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
+        if self.settings.template is None:
+            return plain_prompt(item, protocol)
+        values = {
+            "question": item.question,
+            "options": option_lines(self.labels(item, protocol), item.choices),
+            "passage": item.passage or "",
+            "category": item.subset,
+        }
+        # Plain substitution in one pass: neither the template nor a cell is ever evaluated.
+        template = compose_hangul(self.settings.template)
+        return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0][0]), template).strip("\n")
+
+
+def _fields_of(template: str) -> Sequence[str]:
+    return [found[1] for found in _PLACEHOLDER.finditer(template) if found[1] is not None]
+
+
+def single_value(row: Row, header: str | None) -> str:
+    """The text under a header, or "" without one."""
+    value = None if header is None else row.under(header)
+    if isinstance(value, list | dict | bytes):
+        raise row.error(f"'{header}' must hold one text or number, not {as_text(value)[:40]}.")
+    return as_text(value)
