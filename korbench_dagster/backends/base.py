@@ -113,7 +113,12 @@ class Backend(ABC, Generic[S]):
         """
 
     def supports(self, kind: Kind, benchmark: str) -> bool:
+        """Whether the model could answer this kind of request."""
         return True
+
+    def prefers(self, kind: Kind, benchmark: str) -> bool:
+        """Whether this kind may be chosen for it when the config names no protocol."""
+        return self.supports(kind, benchmark)
 
     @abstractmethod
     def answer(self, requests: Sequence[Request], job: Job) -> Iterator[tuple[int, Response]]:

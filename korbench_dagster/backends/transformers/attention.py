@@ -1,0 +1,146 @@
+"""Attention over a prefix tree, plugged into transformers' attention interface.
+
+The model sees one packed row of tokens with explicit positions, and keeps no cache. Keys and values live
+here, and which keys a token may see is decided here.
+"""
+
+from abc import ABC, abstractmethod
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+_IMPLEMENTATION = "korbench_tree"
+
+
+class UnsupportedModelError(Exception):
+    """The model does something that this path would get wrong."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """How one layer attends."""
+
+    index: int
+    is_last: bool
+    scale: float | None
+    window: int | None
+    softcap: float | None
+
+
+class Pass(ABC):
+    """One forward pass, which answers each layer's call for attention."""
+
+    @abstractmethod
+    def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Takes (heads, tokens, size) and returns (tokens, heads, size)."""
+
+
+@dataclass
+class _Running:
+    current: Pass
+    config: Any
+    calls: int = 0
+
+
+_running: ContextVar[_Running] = ContextVar("running_pass")
+
+
+def run_pass(model: Any, current: Pass, tokens: Tensor, positions: Tensor, keep: Tensor | int) -> Tensor:
+    """The logits of the tokens in `keep` (0 for all)."""
+    config = model.config.get_text_config()
+    running = _Running(current, config)
+    usual, config._attn_implementation = config._attn_implementation, _IMPLEMENTATION
+    reset = _running.set(running)
+    try:
+        output = model(input_ids=tokens[None], position_ids=positions[None], use_cache=False, logits_to_keep=keep)
+    finally:
+        _running.reset(reset)
+        config._attn_implementation = usual
+    if running.calls != config.num_hidden_layers:
+        raise UnsupportedModelError("some layers do not use the attention interface")
+    logits: Tensor = output.logits[0]
+    return logits
+
+
+def check_supported(model: Any) -> None:
+    """Refuses what a short probe cannot reveal, because it only matters on long prompts."""
+    config = model.config.get_text_config()
+    if not getattr(model, "_supports_attention_backend", False):
+        raise UnsupportedModelError("it has no attention interface")
+    other_layers = set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}
+    if other_layers or getattr(model, "_is_stateful", False) or getattr(config, "attention_chunk_size", None):
+        raise UnsupportedModelError("it has layers other than full or sliding attention")
+
+
+def _attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
+) -> tuple[Tensor, None]:
+    running = _running.get()
+    config, index = running.config, running.calls
+    running.calls += 1
+    biased = any(isinstance(v, Tensor) for name, v in options.items() if name != "position_ids")
+    if attention_mask is not None or biased or options.get("is_causal") is False:
+        raise UnsupportedModelError("its attention takes a mask or a bias of its own")
+    # The configuration decides the model's own masks, so it has the last word on windows.
+    window = getattr(config, "sliding_window", None) or None
+    if getattr(config, "layer_types", None):
+        window = window if config.layer_types[index] == "sliding_attention" else None
+    elif window != (options.get("sliding_window") or None):
+        raise UnsupportedModelError("it is unclear which layers have a sliding window")
+    layer = Layer(index, index == config.num_hidden_layers - 1, options.get("scaling"), window, options.get("softcap"))
+    return running.current.attend(layer, query[0], key[0], value[0])[None], None
+
+
+AttentionInterface.register(_IMPLEMENTATION, _attention)
+
+
+def masked_attention(layer: Layer, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    """Fused attention, unless scores are soft-capped, which no fused kernel of torch's can do."""
+    if layer.softcap is None:
+        return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=layer.scale)
+    scores = query @ key.mT * (layer.scale or query.shape[-1] ** -0.5)
+    scores = torch.tanh(scores / layer.softcap) * layer.softcap + mask
+    return scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
+
+
+@dataclass
+class Mask:
+    """Which keys each query sees. It is built once per window and device, and serves every such layer."""
+
+    visible: Tensor
+    query_positions: Tensor
+    key_positions: Tensor
+    _built: dict[tuple[int | None, torch.device], Tensor] = field(default_factory=dict)
+
+    def for_layer(self, layer: Layer, like: Tensor) -> Tensor:
+        if (layer.window, like.device) not in self._built:
+            visible = self.visible
+            if layer.window is not None:
+                visible = visible & (self.query_positions[:, None] - self.key_positions < layer.window)
+            hidden = ~visible.to(like.device)
+            self._built[layer.window, like.device] = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
+        return self._built[layer.window, like.device]
+
+
+class Store:
+    """Keys and values per layer, shaped (..., heads, positions, size), which grow on demand."""
+
+    def __init__(self, *rows: int) -> None:
+        self._rows = rows
+        self.layers: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def reserve(self, layer: int, length: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        held = self.layers.get(layer)
+        if held is None or held[0].shape[-2] < length:
+            room = -(-(length + length // 8) // 64) * 64
+            # Zeros, since a masked key that happened to be NaN would still poison the result.
+            keys, values = (x.new_zeros(*self._rows, x.shape[0], room, x.shape[-1]) for x in (key, value))
+            if held is not None:
+                keys[..., : held[0].shape[-2], :], values[..., : held[1].shape[-2], :] = held
+            held = self.layers[layer] = keys, values
+        return held

@@ -1,0 +1,105 @@
+"""Loading a model onto the devices that it has been given."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+import transformers
+
+from korbench_dagster.backends.transformers.budget import is_out_of_memory
+from korbench_dagster.backends.transformers.checkpoints import Parts
+from korbench_dagster.backends.transformers.devices import Lease
+from korbench_dagster.backends.transformers.settings import TransformersSettings
+from korbench_dagster.errors import KorbenchError
+
+_WINDOW_NAMES = ("max_position_embeddings", "n_positions", "n_ctx", "max_seq_len")
+
+
+def choose_devices(settings: TransformersSettings, log: Callable[[str], None]) -> tuple[dict[str, Any], Lease | None]:
+    """The placement arguments for `from_pretrained`, and the lease on any GPUs among them."""
+    kind, _, number = settings.device.partition(":")
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if kind == "auto":
+        kind = next(name for name, is_present in present.items() if is_present)
+    gpus = torch.cuda.device_count() if kind == "cuda" else 0
+    if not present[kind] or (number and int(number) >= gpus):
+        raise KorbenchError(f"This machine has no {settings.device} device that torch can use. Set `device: auto`.")
+    if kind != "cuda":
+        return {"device_map": kind}, None
+    count = (settings.gpus or gpus) if settings.device_map else 1
+    if count > gpus:
+        raise KorbenchError(f"`gpus` is {count}, but this machine has {gpus}. Lower it.")
+    candidates = [int(number)] if number else range(gpus)
+    lease = Lease({i: str(torch.cuda.get_device_properties(i).uuid) for i in candidates}, count, log)
+    torch.cuda.set_device(lease.indices[0])
+    if settings.device_map is None:
+        return {"device_map": f"cuda:{lease.indices[0]}"}, lease
+    # A fifth stays free for activations and keys.
+    memory = {index: torch.cuda.mem_get_info(index)[0] * 4 // 5 for index in lease.indices}
+    return {"device_map": settings.device_map, "max_memory": memory}, lease
+
+
+def load(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]) -> tuple[Any, Any]:
+    """The model and its tokenizer."""
+    if parts.adapter is not None and find_spec("peft") is None:
+        raise KorbenchError("LoRA adapters need the `lora` extra. In korbench's folder: pip install '.[lora]'")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            parts.tokenizer.location, revision=parts.tokenizer.commit, trust_remote_code=settings.trust_remote_code
+        )
+        model = _load_weights(parts, settings, placement)
+        if parts.adapter is not None:
+            from peft import PeftModel
+
+            adapted = PeftModel.from_pretrained(model, parts.adapter.location, revision=parts.adapter.commit)
+            model = adapted.merge_and_unload()
+    except KorbenchError:
+        raise
+    except Exception as error:  # transformers, safetensors and the Hub share no base class for a bad checkpoint.
+        raise KorbenchError(f"Could not load {settings.model}: {_explain(error)}") from error
+    if len(tokenizer.encode("가 a 1", add_special_tokens=False)) < 2 or len(tokenizer) < 16:
+        raise KorbenchError(f"{settings.model} has no usable tokenizer. Set `tokenizer` to a Hub name or a folder.")
+    return model.eval().requires_grad_(False), tokenizer
+
+
+def _load_weights(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]) -> Any:
+    options: dict[str, Any] = {"revision": parts.weights.commit, "trust_remote_code": settings.trust_remote_code}
+    config = transformers.AutoConfig.from_pretrained(parts.weights.location, **options)
+    loader: Any = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+    model, report = loader.from_pretrained(
+        parts.weights.location, dtype=getattr(torch, parts.dtype), output_loading_info=True, **options, **placement
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise KorbenchError(
+            f"{settings.model} lacks {len(missing)} weights, such as {missing[0]}, which would be left random. "
+            "Use a complete checkpoint of a language model."
+        )
+    return model
+
+
+def _explain(error: Exception) -> str:
+    if "trust_remote_code" in str(error):
+        return "it brings its own code. If you trust that code, set `trust_remote_code: true`."
+    if is_out_of_memory(error):
+        return "it does not fit in memory. Set a smaller `dtype`, or `device_map: auto` to use several GPUs."
+    reason = " ".join(str(error).split())[:400]
+    return f"{reason} Check that its files are complete, and that the Hub can be reached if they are not local."
+
+
+def window_of(model: Any, settings: TransformersSettings) -> int | None:
+    """The most tokens that the model can take at once, where it has a limit."""
+    config = model.config.get_text_config()
+    # T5 calls its training length n_positions, but its relative positions have no limit.
+    names = _WINDOW_NAMES[:1] if model.config.is_encoder_decoder else _WINDOW_NAMES
+    declared = next((getattr(config, name) for name in names if getattr(config, name, None)), None)
+    limits = [limit for limit in (declared, settings.max_length) if limit and limit > 0]
+    return min(limits, default=None)
+
+
+def end_tokens_of(model: Any, tokenizer: Any) -> frozenset[int]:
+    declared = getattr(model.generation_config, "eos_token_id", None)
+    tokens = [*(declared if isinstance(declared, list) else [declared]), tokenizer.eos_token_id]
+    return frozenset(token for token in tokens if token is not None)

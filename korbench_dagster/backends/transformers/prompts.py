@@ -1,0 +1,193 @@
+"""Turning requests into tokens, and tokens back into replies."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from jinja2 import TemplateError
+
+from korbench_dagster.backends.transformers.settings import TransformersSettings
+from korbench_dagster.backends.transformers.tree import Span, Tokens, shared_length
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.records import Request
+from korbench_dagster.thinking import Split, opens_thinking, split_thinking
+
+_TAIL_CHARACTERS = 200
+_SETTLED_TOKENS = 12
+_THINKING_TOKEN = re.compile(r"think|thought|reasoning|<\|channel\|>|<\|message\|>", re.IGNORECASE)
+Encoded = TypeVar("Encoded")
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A request's context after it has been fitted to the model's window."""
+
+    text: str
+    shots_dropped: int
+
+
+class Prompter:
+    def __init__(self, tokenizer: Any, settings: TransformersSettings, window: int | None, is_causal: bool) -> None:
+        self._tokenizer = tokenizer
+        self._settings = settings
+        self.window = window or 10**9
+        self._is_causal = is_causal
+        if settings.chat_template and not tokenizer.chat_template:
+            raise KorbenchError(f"{settings.model} has no chat template. Remove `chat_template: true`.")
+        bare = tokenizer.encode("a", add_special_tokens=False)
+        framed = tokenizer.encode("a")
+        start = next((i for i in range(len(framed)) if framed[i : i + len(bare)] == bare), 0)
+        # An end token belongs after an encoder's input, but never inside a causal prompt.
+        self._opening, self._closing = framed[:start], [] if is_causal else framed[start + len(bare) :]
+        special = {i: token.content for i, token in tokenizer.added_tokens_decoder.items() if token.special}
+        self._unspoken = {i for i, text in special.items() if not _THINKING_TOKEN.search(text)}
+
+    def uses_template(self, request: Request) -> bool:
+        if self._settings.chat_template is not None:
+            return self._settings.chat_template
+        return request.kind == "generate" and bool(self._tokenizer.chat_template)
+
+    def for_scoring(self, requests: Sequence[Request]) -> list[tuple[Fitted, list[Span] | None]]:
+        def fits(_: Request, spans: list[Span]) -> bool:
+            return all(len(s.tokens) - 1 <= self.window if self._is_causal else s.start <= self.window for s in spans)
+
+        return self._fit(requests, self._spans, fits)
+
+    def for_generating(self, requests: Sequence[Request]) -> list[tuple[Fitted, Tokens | None]]:
+        def fits(request: Request, tokens: Tokens) -> bool:
+            room = min(self._settings.token_cap(request), self.window // 2) if request.shots else 1
+            return len(tokens) + (room if self._is_causal else 0) <= self.window
+
+        return self._fit(requests, lambda _, texts: self._contexts(texts), fits)
+
+    def token_cap(self, request: Request, prompt: Tokens) -> int:
+        return min(self._settings.token_cap(request), self.window - (len(prompt) if self._is_causal else 0))
+
+    def reply(self, request: Request, context: str, tokens: list[int]) -> tuple[Split, bool]:
+        """The thinking and the answer, and whether a stop string ended the answer."""
+        split = split_thinking(self._decode(tokens), already_open=opens_thinking(context))
+        answer = split.answer
+        # A base model often opens with a blank line, which is not yet the end of its answer.
+        indent = len(answer) - len(answer.lstrip())
+        found = [answer.find(stop, 0 if stop in self._settings.stop else indent) for stop in self._stops(request)]
+        ends = [position for position in found if position >= 0]
+        return (split._replace(answer=answer[: min(ends)]), True) if ends else (split, False)
+
+    def stop_check(self, request: Request, context: str) -> Callable[[list[int]], bool] | None:
+        stops = self._stops(request)
+        if not stops:
+            return None
+        reach = max(len(stop.encode()) for stop in stops) + 2
+
+        def should_stop(tokens: list[int]) -> bool:
+            tail = self._decode(tokens[-reach:])
+            return any(stop in tail for stop in stops) and self.reply(request, context, tokens)[1]
+
+        return should_stop
+
+    def _stops(self, request: Request) -> tuple[str, ...]:
+        return self._settings.stop + (() if self.uses_template(request) else request.plain_stop)
+
+    def _decode(self, tokens: list[int]) -> str:
+        spoken = [token for token in tokens if token not in self._unspoken]
+        return str(self._tokenizer.decode(spoken, clean_up_tokenization_spaces=False))
+
+    def _fit(
+        self,
+        requests: Sequence[Request],
+        encode: Callable[[Sequence[Request], list[str]], list[Encoded]],
+        fits: Callable[[Request, Encoded], bool],
+    ) -> list[tuple[Fitted, Encoded | None]]:
+        """Drops whole shots, last first, until each request fits. One that never does gets no tokens."""
+        results: dict[int, tuple[Fitted, Encoded | None]] = {}
+        pending, dropped = dict(enumerate(requests)), 0
+        while pending:
+            texts = [self._render(request) for request in pending.values()]
+            encoded = encode(list(pending.values()), texts)
+            shortened = {}
+            for (index, request), text, tokens in zip(pending.items(), texts, encoded, strict=True):
+                is_fitting = fits(request, tokens)
+                results[index] = Fitted(text, dropped), tokens if is_fitting else None
+                if not is_fitting and request.shots:
+                    shortened[index] = replace(request, shots=request.shots[:-1])
+            pending, dropped = shortened, dropped + 1
+        return [results[index] for index in range(len(requests))]
+
+    def _render(self, request: Request) -> str:
+        settings = self._settings
+        if not self.uses_template(request):
+            has_preface = settings.system_prompt and request.kind == "generate"
+            return f"{settings.system_prompt}\n\n{request.text}" if has_preface else request.text
+        thinking = False if request.kind == "likelihood" else settings.thinking
+        options = ({} if thinking is None else {"enable_thinking": thinking}) | settings.chat_template_kwargs
+        try:
+            text: str = self._tokenizer.apply_chat_template(
+                request.messages(settings.system_prompt), tokenize=False, add_generation_prompt=True, **options
+            )
+        except TemplateError as error:
+            raise KorbenchError(
+                f"The chat template of {settings.model} refused the prompt: {error}. "
+                "Remove `system_prompt`, or set `chat_template: false`."
+            ) from error
+        if thinking is False and opens_thinking(text):
+            purpose = "options cannot be scored there" if request.continuations else "`thinking: false` has no effect"
+            raise KorbenchError(
+                f"The chat template of {settings.model} always opens a thinking block, so {purpose}. "
+                "Use `protocol: generate` with thinking on, or set `chat_template: false`."
+            )
+        return text
+
+    def _encode(self, texts: list[str]) -> list[Tokens]:
+        encoded = self._tokenizer(texts, add_special_tokens=False, return_attention_mask=False, verbose=False)
+        return [np.array(ids, dtype=np.int64) for ids in encoded["input_ids"]]
+
+    def _contexts(self, texts: list[str]) -> list[Tokens]:
+        framed = []
+        for tokens in self._encode(texts):
+            opening = [] if tokens[: len(self._opening)].tolist() == self._opening else self._opening
+            framed.append(np.array([*opening, *tokens.tolist(), *self._closing], dtype=np.int64))
+        return framed
+
+    def _spans(self, requests: Sequence[Request], texts: list[str]) -> list[list[Span]]:
+        contexts = [text.rstrip() for text in texts]
+        endings = [
+            [text[len(context) :] + (c.removeprefix(" ") if self.uses_template(r) else c) for c in r.continuations]
+            for r, text, context in zip(requests, texts, contexts, strict=True)
+        ]
+        encoded = self._contexts(contexts)
+        if not self._is_causal:
+            return [
+                [Span(np.concatenate([context, target]), len(context)) for target in self._encode(options)]
+                for context, options in zip(encoded, endings, strict=True)
+            ]
+        # Tokenizing a long context again for every option would cost more than the forward pass on a GPU.
+        tails = [context[-_TAIL_CHARACTERS:] for context in contexts]
+        pieces = iter(
+            self._encode([tail + e for tail, options in zip(tails, endings, strict=True) for e in ("", *options)])
+        )
+        spans = []
+        for text, context, options in zip(contexts, encoded, endings, strict=True):
+            tail = next(pieces)
+            wholes = _splice(context, tail, [next(pieces) for _ in options])
+            spans.append(self._cut(context, wholes or self._contexts([text + option for option in options])))
+        return spans
+
+    def _cut(self, context: Tokens, wholes: list[Tokens]) -> list[Span]:
+        """Scores every option from the last token that all of them share with the context."""
+        start = min(min(shared_length(context, whole), len(whole) - 1) for whole in wholes)
+        if start > 0:
+            return [Span(whole, start) for whole in wholes]
+        first = self._tokenizer.bos_token_id
+        first = self._tokenizer.eos_token_id if first is None else first
+        return [Span(np.concatenate([[first], whole]), 1) for whole in wholes]
+
+
+def _splice(context: Tokens, tail: Tokens, continued: list[Tokens]) -> list[Tokens] | None:
+    """Context and option as if tokenized whole, or None if the tail alone tokenizes differently near the join."""
+    undone = len(tail) - min(shared_length(tail, tokens) for tokens in continued)
+    compared = undone + _SETTLED_TOKENS
+    if compared >= len(tail) or not np.array_equal(context[-compared:], tail[-compared:]):
+        return None
+    return [np.concatenate([context[: len(context) - undone], tokens[len(tail) - undone :]]) for tokens in continued]

@@ -1,0 +1,123 @@
+"""A loaded model that answers requests."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from korbench_dagster.backends.transformers import loading
+from korbench_dagster.backends.transformers.checkpoints import Parts
+from korbench_dagster.backends.transformers.engine import Engine, free_memory
+from korbench_dagster.backends.transformers.generation import Decoding, NotANumberError, Prompt
+from korbench_dagster.backends.transformers.prompts import Fitted, Prompter
+from korbench_dagster.backends.transformers.settings import TransformersSettings
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.records import Request, Response
+
+# Requests tokenized at a time, which bounds memory. They are sorted first, so shared prefixes stay together.
+_SCORING_SLAB = 512
+_GENERATING_SLAB = 4096
+
+
+class Runner:
+    def __init__(self, parts: Parts, settings: TransformersSettings, log: Callable[[str], None]) -> None:
+        self.parts = parts
+        self._settings = settings
+        placement, self._lease = loading.choose_devices(settings, log)
+        try:
+            model, tokenizer = loading.load(parts, settings, placement)
+            window = loading.window_of(model, settings)
+            self.prompter = Prompter(tokenizer, settings, window, not model.config.is_encoder_decoder)
+        except BaseException:
+            self._release()
+            raise
+        self.engine = Engine(
+            model,
+            batch_tokens=settings.batch_tokens,
+            batch_size=settings.batch_size,
+            plain=settings.engine == "plain",
+        )
+        self._decoding = Decoding(
+            loading.end_tokens_of(model, tokenizer),
+            settings.temperature or 0.0,
+            settings.top_p,
+            settings.top_k,
+            settings.seed or 0,
+        )
+        log(f"Loaded {settings.model} on {model.device} in {parts.dtype}.")
+
+    def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Response]]:
+        order = sorted(range(len(requests)), key=lambda index: requests[index].text)
+        try:
+            for kind, run, size in (
+                ("likelihood", self._score, _SCORING_SLAB),
+                ("generate", self._generate, _GENERATING_SLAB),
+            ):
+                indices = [index for index in order if requests[index].kind == kind]
+                for start in range(0, len(indices), size):
+                    slab = indices[start : start + size]
+                    for place, response in run([requests[index] for index in slab]):
+                        yield slab[place], response
+        except NotANumberError:
+            fix = "Set `dtype: bfloat16` or `float32`" if self.parts.dtype == "float16" else "Check its weights"
+            raise KorbenchError(
+                f"{self._settings.model} gave NaN or infinite scores in {self.parts.dtype}. {fix}."
+            ) from None
+
+    def close(self) -> None:
+        del self.engine
+        self._release()
+
+    def _release(self) -> None:
+        free_memory()
+        if self._lease is not None:
+            self._lease.release()
+
+    def _score(self, requests: Sequence[Request]) -> Iterator[tuple[int, Response]]:
+        encoded = self.prompter.for_scoring(requests)
+        yield from ((i, self._too_long(fitted)) for i, (fitted, spans) in enumerate(encoded) if spans is None)
+        owners = [(i, option) for i, (_, spans) in enumerate(encoded) for option in range(len(spans or ()))]
+        found: dict[int, dict[int, float]] = defaultdict(dict)
+        for place, logprob, path in self.engine.score([span for _, spans in encoded for span in spans or ()]):
+            if not math.isfinite(logprob):
+                raise NotANumberError
+            index, option = owners[place]
+            found[index][option] = logprob
+            fitted, spans = encoded[index]
+            if spans and len(found[index]) == len(spans):
+                response = Response(
+                    logprobs=tuple(value for _, value in sorted(found.pop(index).items())),
+                    prompt=fitted.text,
+                    shots_dropped=fitted.shots_dropped,
+                    input_tokens=spans[0].start + sum(len(span.tokens) - span.start for span in spans),
+                    engine=path,
+                )
+                yield index, response
+
+    def _generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Response]]:
+        owners, prompts = [], []
+        for index, (fitted, tokens) in enumerate(self.prompter.for_generating(requests)):
+            if tokens is None:
+                yield index, self._too_long(fitted)
+                continue
+            request = requests[index]
+            owners.append((index, fitted))
+            stop_check = self.prompter.stop_check(request, fitted.text)
+            prompts.append(Prompt(tokens, self.prompter.token_cap(request, tokens), stop_check))
+        for place, generated, path in self.engine.generate(prompts, self._decoding):
+            index, fitted = owners[place]
+            split, _ = self.prompter.reply(requests[index], fitted.text, generated.tokens)
+            response = Response(
+                status="cut_off" if generated.cut_off or split.unfinished else "ok",
+                text=split.answer,
+                reasoning=split.thinking,
+                prompt=fitted.text,
+                shots_dropped=fitted.shots_dropped,
+                input_tokens=len(prompts[place].tokens),
+                output_tokens=len(generated.tokens),
+                engine=path,
+            )
+            yield index, response
+
+    def _too_long(self, fitted: Fitted) -> Response:
+        detail = f"The prompt does not fit the model's window of {self.prompter.window} tokens."
+        return Response(status="too_long", prompt=fitted.text, shots_dropped=fitted.shots_dropped, detail=detail)

@@ -1,0 +1,165 @@
+"""Running a prefix tree through a model, each node once.
+
+The walk is depth first, so the only keys worth holding are those on the path to the next node. Memory is
+therefore bounded by the longest sequence, however many there are.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from korbench_dagster.backends.transformers.attention import (
+    Layer,
+    Mask,
+    Pass,
+    Store,
+    check_supported,
+    masked_attention,
+    run_pass,
+)
+from korbench_dagster.backends.transformers.budget import Budget
+from korbench_dagster.backends.transformers.tree import NO_TOKENS, Block, Tokens, Tree, build_tree
+
+# Told, per layer, the keys and values of the path that ends at a block's last node.
+PathListener = Callable[[Layer, int, Tensor, Tensor], None]
+
+
+def to_device(array: Tokens, device: torch.device) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
+
+
+class Walker:
+    def __init__(self, model: Any, budget: Budget) -> None:
+        check_supported(model)
+        self.model = model
+        self.budget = budget
+        self._path = Store()
+        self._held = NO_TOKENS
+        self._last_mlp = _last_feed_forward(model)
+
+    def forget(self) -> None:
+        self._path, self._held = Store(), NO_TOKENS
+
+    def plant(self, sequences: Sequence[Tokens], first_outputs: Sequence[int]) -> Tree:
+        """A tree that starts from the path which the last one left behind."""
+        return build_tree(sequences, first_outputs, self._held)
+
+    def walk(
+        self, tree: Tree, stops: Sequence[int], listener: PathListener | None = None
+    ) -> Iterator[tuple[Tokens, Tensor]]:
+        """Yields, for each forward pass, the output nodes in it and their logits."""
+        self._held = NO_TOKENS  # A walk that is cut short leaves nothing usable.
+        wanted = np.unique(np.concatenate(tree.outputs))
+        device = self.model.device
+        for blocks in self._passes(tree.blocks(stops), wanted):
+            start, stop = blocks[0].start, blocks[-1].stop
+            nodes = _between(wanted, start, stop)
+            # A model's head cannot take zero rows.
+            keep = to_device(nodes - start if len(nodes) else np.zeros(1, dtype=np.int64), device)
+            current = _TreePass(self._path, [_prepare(tree, b, wanted, device) for b in blocks], listener)
+            tokens, positions = (to_device(a[start:stop], device) for a in (tree.tokens, tree.depth))
+            with _only_rows(self._last_mlp, keep):
+                logits = run_pass(self.model, current, tokens, positions, keep)
+            if len(nodes):
+                yield nodes, logits
+        self._held = tree.last_path
+
+    def _passes(self, blocks: Iterator[Block], wanted: Tokens) -> Iterator[list[Block]]:
+        packed: list[Block] = []
+        for block in blocks:
+            start = packed[0].start if packed else block.start
+            outputs = len(_between(wanted, start, block.stop))
+            if packed and (block.stop - start > self.budget.tokens or outputs > self.budget.outputs):
+                yield packed
+                packed = []
+            packed.append(block)
+        yield packed
+
+
+def _between(nodes: Tokens, start: int, stop: int) -> Tokens:
+    return nodes[np.searchsorted(nodes, start) : np.searchsorted(nodes, stop)]
+
+
+@dataclass
+class _PreparedBlock:
+    block: Block
+    mask: Mask
+    has_outputs: bool
+    moved_to: int  # where the block's surviving nodes go on the path
+    moved_from: Tensor | None  # their positions in the block; None if they are in place already
+
+
+def _prepare(tree: Tree, block: Block, wanted: Tokens, device: torch.device) -> _PreparedBlock:
+    size = block.stop - block.start
+    keys, ends, depths = to_device(np.stack([block.keys, tree.end[block.keys], tree.depth[block.keys]]), device)
+    queries = keys[-size:, None]
+    mask = Mask((keys <= queries) & (queries < ends), depths[-size:], depths)
+    ancestors = len(block.keys) - size
+    own = block.survivors[block.survivors >= ancestors] - ancestors
+    in_place = not len(own) or block.survivors[-1] == len(block.survivors) - 1
+    has_outputs = len(_between(wanted, block.start, block.stop)) > 0
+    moved_from = None if in_place else to_device(own, device)
+    return _PreparedBlock(block, mask, has_outputs, len(block.survivors) - len(own), moved_from)
+
+
+@dataclass
+class _TreePass(Pass):
+    path: Store
+    blocks: list[_PreparedBlock]
+    listener: PathListener | None
+
+    def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        heads, key_heads = query.shape[0], key.shape[0]
+        # Query heads that share a key head form one batch entry, so keys are broadcast and never copied.
+        grouped = query.unflatten(0, (key_heads, heads // key_heads))
+        result = (query.new_zeros if layer.is_last else query.new_empty)(query.shape[1], heads, value.shape[-1])
+        longest = max(len(prepared.block.keys) for prepared in self.blocks)
+        keys, values = self.path.reserve(layer.index, longest, key, value)
+        offset = self.blocks[0].block.start
+        for prepared in self.blocks:
+            block = prepared.block
+            own, length = slice(block.start - offset, block.stop - offset), len(block.keys)
+            first = length - (block.stop - block.start)
+            keys[:, first:length], values[:, first:length] = key[:, own], value[:, own]
+            if prepared.has_outputs or not layer.is_last:
+                k, v = (x[:, None, :length].expand(-1, heads // key_heads, -1, -1) for x in (keys, values))
+                seen = masked_attention(layer, grouped[:, :, own], k, v, prepared.mask.for_layer(layer, query))
+                result[own].unflatten(1, (key_heads, -1)).copy_(seen.permute(2, 0, 1, 3))
+            if self.listener is not None:
+                self.listener(layer, block.stop - 1, keys[:, :length], values[:, :length])
+            if prepared.moved_from is not None:
+                moved = prepared.moved_from.to(key.device)
+                target = slice(prepared.moved_to, prepared.moved_to + len(moved))
+                keys[:, target], values[:, target] = key[:, own][:, moved], value[:, own][:, moved]
+        return result
+
+
+def _last_feed_forward(model: Any) -> torch.nn.Module | None:
+    """The last layer's dense feed-forward block, whose result matters only where logits are needed."""
+    decoder = model.get_decoder()
+    layers = getattr(decoder, "layers", None) or getattr(decoder, "h", None)
+    mlp = getattr(layers[-1], "mlp", None) if layers else None
+    return mlp if type(mlp).__name__.endswith("MLP") else None
+
+
+@contextmanager
+def _only_rows(module: torch.nn.Module | None, rows: Tensor) -> Iterator[None]:
+    if module is None:
+        yield
+        return
+    whole: list[Tensor] = []
+
+    def narrow(_: torch.nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        whole.append(arguments[0])
+        return (arguments[0][:, rows.to(arguments[0].device)], *arguments[1:])
+
+    def widen(_: torch.nn.Module, __: Any, output: Tensor) -> Tensor:
+        return output.new_zeros(whole.pop().shape).index_copy_(1, rows.to(output.device), output)
+
+    with module.register_forward_pre_hook(narrow), module.register_forward_hook(widen):
+        yield
