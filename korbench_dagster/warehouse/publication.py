@@ -1,0 +1,152 @@
+"""korbench.duckdb: a link to the newest of a series of small database files.
+
+Any open DuckDB connection blocks a writer, so a published file is never written again. Each publication
+makes a new one and swaps the link. A file in which someone has made something of their own is kept.
+"""
+
+import json
+import shutil
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from korbench_dagster.files import write_atomically
+from korbench_dagster.warehouse import database
+from korbench_dagster.warehouse.database import View
+from korbench_dagster.warehouse.store import Store
+
+DATABASE_NAME = "korbench.duckdb"
+_OBJECTS = """
+    SELECT schema_name, table_name, 'table' FROM duckdb_tables() WHERE NOT internal
+    UNION ALL SELECT schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal
+    UNION ALL SELECT schema_name, function_name, 'macro' FROM duckdb_functions() WHERE NOT internal
+"""
+
+
+class Publisher:
+    """The caller holds the warehouse's lock."""
+
+    def __init__(self, root: Path, store: Store) -> None:
+        self.link = root / DATABASE_NAME
+        self.folder = root / "korbench-databases"
+        self._store = store
+
+    def published_views(self) -> dict[str, View] | None:
+        manifest = _manifest(self.link.resolve().parent)
+        return {name: View(**view) for name, view in manifest["views"].items()} if manifest else None
+
+    def publish(self, views: Mapping[str, View]) -> list[str]:
+        """Returns what the user must be told about their own tables."""
+        described = {"folder": str(self._store.files_folder), "views": {n: asdict(v) for n, v in views.items()}}
+        previous = self.link.resolve()
+        manifest = _manifest(previous.parent)
+        is_ours = self.link.is_symlink() and previous.parent.parent == self.folder.resolve() and previous.exists()
+        if is_ours and all(manifest.get(key) == value for key, value in described.items()) and _opens(previous):
+            return []
+        path = self._new_folder() / DATABASE_NAME
+        try:
+            with database.connect(path) as connection:
+                connection.begin()
+                for name, view in views.items():
+                    database.create_view(connection, name, view, self._store.files_folder)
+                    database.comment_on(connection, name, view)
+                connection.commit()
+                own = [sql for (sql,) in connection.execute("SELECT sql FROM duckdb_views() WHERE NOT internal").fetchall()]
+            write_atomically(path.with_name("views.json"), json.dumps(described | {"own": own, "stamp": _stamp(path)}))
+        except BaseException:
+            shutil.rmtree(path.parent, ignore_errors=True)
+            raise
+        self._adopt_plain_file()
+        staged = path.with_name("link")
+        staged.symlink_to(path.relative_to(self.link.parent))
+        staged.replace(self.link)
+        return self._retire(keep=path, previous=previous)
+
+    def kept(self) -> list[str]:
+        """One line for each file that holds something of the user's."""
+        return [
+            _kept_notice(note.with_name(DATABASE_NAME), note.read_text(encoding="utf-8"))
+            for note in sorted(self.folder.glob("*/kept.txt"))
+        ]
+
+    def files_in_use(self) -> set[str]:
+        """The store's files that any remaining database reads."""
+        manifests = [_manifest(folder) for folder in self.folder.glob("*/")]
+        return {name for m in manifests for view in m.get("views", {}).values() for name in view["files"]}
+
+    def _new_folder(self) -> Path:
+        folder = self.folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+        folder.mkdir(parents=True)
+        return folder
+
+    def _adopt_plain_file(self) -> None:
+        """Copying a project, or opening the database before the first run, leaves a file instead of the link."""
+        log = _log_of(self.link)
+        if self.link.exists() and not self.link.is_symlink():
+            adopted = self._new_folder() / DATABASE_NAME
+            if log.exists():
+                log.replace(_log_of(adopted))
+            self.link.replace(adopted)
+
+    def _retire(self, keep: Path, previous: Path) -> list[str]:
+        notices = []
+        for path in sorted(self.folder.glob(f"*/{DATABASE_NAME}")):
+            if path == keep or path.with_name("kept.txt").exists():
+                continue
+            manifest = _manifest(path.parent)
+            is_untouched = manifest.get("stamp") == _stamp(path) and not _log_of(path).exists()
+            if is_untouched and path.resolve() == previous:
+                continue  # Someone may have followed the old link and be about to open it.
+            try:
+                with duckdb.connect(str(path)) as connection:
+                    objects = [] if is_untouched else connection.execute(_OBJECTS).fetchall()
+            except duckdb.Error:
+                if not is_untouched:
+                    notices.append(f"An earlier database is open or unreadable. Any tables that you made in it stay in {path}")
+                continue
+            names = ", ".join(name for _, name, sql in objects if not _is_own(sql, manifest))
+            if names:
+                write_atomically(path.with_name("kept.txt"), names)
+                notices.append(_kept_notice(path, names))
+            else:
+                shutil.rmtree(path.parent)
+        return notices
+
+
+def _is_own(sql: str, manifest: Mapping[str, Any]) -> bool:
+    if "own" in manifest:
+        return sql in manifest["own"]
+    return "read_parquet(" in sql and ".korbench/files/" in sql
+
+
+def _kept_notice(path: Path, names: str) -> str:
+    return f"What you created in {DATABASE_NAME} ({names}) is kept in {path}"
+
+
+def _log_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.wal")
+
+
+def _stamp(path: Path) -> list[int]:
+    stat = path.stat()
+    return [stat.st_size, stat.st_mtime_ns]
+
+
+def _opens(path: Path) -> bool:
+    """Judged by the header, since really opening it would lock out a person who is about to."""
+    with path.open("rb") as file:
+        return file.read(12)[8:] == b"DUCK" and path.stat().st_size >= _manifest(path.parent)["stamp"][0] // 2
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError):
+        manifest = dict(json.loads((folder / "views.json").read_bytes()))
+        if {"views", "own", "stamp"} <= set(manifest):
+            return manifest
+    return {}

@@ -1,0 +1,212 @@
+"""The base tables, which Python fills. The tables derived from them are files in assets_sql/."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Columns = Mapping[str, tuple[str, str]]  # name -> SQL type, comment
+
+
+@dataclass(frozen=True)
+class BaseTable:
+    comment: str
+    columns: Columns
+
+
+_CELL: Columns = {
+    "model": ("VARCHAR", "The model's name in korbench.yaml."),
+    "benchmark": ("VARCHAR", "The benchmark's name in korbench.yaml."),
+    "shots": ("INTEGER", "How many worked examples each prompt shows."),
+    "protocol": ("VARCHAR", "label, option_text or generate. Results are not comparable across protocols."),
+}
+_ITEM_ID: Columns = {"item_id": ("VARCHAR", "<subset>/<key>.")}
+_VARIANT: Columns = {
+    "variant": ("INTEGER", "Tells apart the requests for one item, from 0."),
+    "wording": ("INTEGER", "Which wording of the instruction was used, from 0."),
+    "rotation": ("INTEGER", "Position p of the prompt showed option (p + rotation) modulo their number."),
+}
+_SAMPLE: Columns = {"is_sample": ("BOOLEAN", "True for korbench's model-written sample, which is no benchmark.")}
+_USAGE: Columns = {
+    "input_tokens": ("BIGINT", "Tokens given to the model."),
+    "output_tokens": ("BIGINT", "Tokens that it generated."),
+    "cost": ("DOUBLE", "What was paid when the model answered, at the prices configured then."),
+}
+
+BASE_TABLES = {
+    "items": BaseTable(
+        "One row per question that a benchmark scores.",
+        {
+            "benchmark": _CELL["benchmark"],
+            "dataset": ("VARCHAR", "Equal for benchmark entries that read the same source."),
+            **_ITEM_ID,
+            "subset": ("VARCHAR", "The task or category."),
+            "question": ("VARCHAR", "The question, as in the source."),
+            "passage": ("VARCHAR", "A passage that the source keeps apart from the question."),
+            "choices": ("VARCHAR[]", "The options; empty for free text."),
+            "gold": ("INTEGER", "The right option, from 0."),
+            "gold_text": ("VARCHAR", "The right answer's text."),
+            "distribution": ("DOUBLE[]", "A survey's share for each option."),
+            "groups": ("VARCHAR[]", "Further groupings in metrics, each as <prefix>:<name>."),
+            "extra": ("VARCHAR", "The benchmark's own data, as JSON."),
+            **_SAMPLE,
+        },
+    ),
+    "errata": BaseTable(
+        "One row per known defect in a benchmark's data. The text itself is left as it is.",
+        {
+            "benchmark": _CELL["benchmark"],
+            **_ITEM_ID,
+            "kind": ("VARCHAR", "The asset check that reports it."),
+            "reason": ("VARCHAR", "What is wrong, and what korbench does about it."),
+        },
+    ),
+    "predictions": BaseTable(
+        "One row per request: what the model returned, unjudged.",
+        {
+            **_CELL,
+            **_ITEM_ID,
+            **_VARIANT,
+            "prompt": ("VARCHAR", "The exact context. For several chat turns sent to an API, their JSON."),
+            "response": ("VARCHAR", "The generated text, as it came."),
+            "reasoning": ("VARCHAR", "The model's thinking, apart from its answer."),
+            "choice_logprobs": ("DOUBLE[]", "Each option's log-likelihood, in the order that the prompt showed."),
+            "status": ("VARCHAR", "ok, cut_off, refused, too_long, missing or failed."),
+            "detail": ("VARCHAR", "Why the status is not ok."),
+            "shots_dropped": ("INTEGER", "Shots left out to fit the model's window."),
+            **_USAGE,
+            "engine": ("VARCHAR", "The code path that ran, or the server's name for the model."),
+            **_SAMPLE,
+        },
+    ),
+    "scores": BaseTable(
+        "One row per request and metric.",
+        {
+            **_CELL,
+            **_ITEM_ID,
+            **_VARIANT,
+            "subset": ("VARCHAR", "The item's task or category."),
+            "answer": ("INTEGER", "The option that the model picked, from 0; NULL if none."),
+            "answer_text": ("VARCHAR", "That option's text, or the free-text answer."),
+            "position": ("INTEGER", "Where the prompt showed that option, from 0."),
+            "confidence": ("DOUBLE", "That option's share of the options' probability."),
+            "outcome": ("VARCHAR", "answered, or why not: invalid, refused, cut_off, too_long, missing, failed."),
+            "matched_by": ("VARCHAR", "The answer_matcher that read the reply, where the rules could not."),
+            "metric": ("VARCHAR", "The metric's name."),
+            "value": ("DOUBLE", "A fraction; 0 without a usable answer."),
+            "weight": ("INTEGER", "How many observations the value stands for, such as sub-instructions."),
+            **_SAMPLE,
+        },
+    ),
+    "instruction_checks": BaseTable(
+        "One row per sub-instruction of a prompt, with three verdicts.",
+        {
+            **_CELL,
+            **_ITEM_ID,
+            "position": ("INTEGER", "The sub-instruction's place in the prompt's list, from 0."),
+            "instruction_id": ("VARCHAR", "The instruction type."),
+            "strict": ("BOOLEAN", "The official scorer's strict verdict."),
+            "loose": ("BOOLEAN", "The official scorer's loose verdict."),
+            "corrected": ("BOOLEAN", "What a Korean reader would say."),
+            "reason": ("VARCHAR", "Why the corrected verdict is what it is."),
+            "groups": ("VARCHAR[]", "Further groupings in metrics."),
+            **_SAMPLE,
+        },
+    ),
+    "metrics": BaseTable(
+        "One row per cell, subset and metric, with a 95% interval.",
+        {
+            **_CELL,
+            "subset": ("VARCHAR", "A subset; all pools them; macro is their unweighted mean; or <prefix>:<name>."),
+            "metric": ("VARCHAR", "The metric's name."),
+            "value": ("DOUBLE", "A fraction."),
+            "ci_low": ("DOUBLE", "The lower end of the 95% interval."),
+            "ci_high": ("DOUBLE", "The upper end of the 95% interval."),
+            "n": ("BIGINT", "The denominator: responses, or sub-instructions for a metric over those."),
+            "n_unanswered": ("BIGINT", "Those of n with no usable answer. They score 0."),
+            "n_refused": ("BIGINT", "Those of n_unanswered that were refusals."),
+            "n_invalid": ("BIGINT", "Those of n_unanswered that could not be read."),
+            "n_items": ("BIGINT", "Distinct questions, which are the independent samples behind the interval."),
+            **_SAMPLE,
+        },
+    ),
+    "cells": BaseTable(
+        "One row per model, benchmark and shot count that has results, with what is needed to repeat them.",
+        {
+            **_CELL,
+            "benchmark_type": ("VARCHAR", "The benchmark's type."),
+            "dataset": ("VARCHAR", "Equal for benchmark entries that read the same source."),
+            "headline_metric": ("VARCHAR", "The metric that the leaderboard shows."),
+            **_SAMPLE,
+            "is_limited": ("BOOLEAN", "True if `limit` left items out."),
+            "is_partial": ("BOOLEAN", "True if subsets or rows of the published benchmark are absent."),
+            "is_complete": ("BOOLEAN", "False while a request that failed in transport awaits its retry."),
+            "is_stale": ("BOOLEAN", "True if something that the result depends on has changed since."),
+            "stale_reason": ("VARCHAR", "What changed."),
+            "n_requests": ("BIGINT", "Requests in the cell."),
+            "n_failed": ("BIGINT", "Requests that failed in transport."),
+            "n_shortened": ("BIGINT", "Requests that lost shots, or did not fit the window at all."),
+            **_USAGE,
+            "engine": ("VARCHAR", "The code paths that ran, or the server's names for the model."),
+            "model_fingerprint": ("VARCHAR", "A digest of model_identity."),
+            "model_identity": ("VARCHAR", "Weights, dtype and decoding, as JSON."),
+            "benchmark_settings": ("VARCHAR", "The benchmark's settings, as JSON."),
+            "data_revision": ("VARCHAR", "The commit or address of a downloaded source."),
+            "data_hashes": ("VARCHAR", "The SHA-256 of each source file, as JSON."),
+            "versions": ("VARCHAR", "The versions of korbench and its libraries, as JSON."),
+            "finished_at": ("VARCHAR", "When the metrics were computed, in ISO 8601."),
+        },
+    ),
+    "models": BaseTable(
+        "One row per configured model, with its optional metadata.",
+        {
+            "model": _CELL["model"],
+            "backend": ("VARCHAR", "How the model is reached."),
+            "parameters": ("DOUBLE", "Its size."),
+            "korean_tokens": ("DOUBLE", "Its Korean pretraining tokens."),
+            "korean_focused": ("BOOLEAN", "Korean-focused, as against multilingual."),
+            "family": ("VARCHAR", "Checkpoints of one family form a curve."),
+            "step": ("BIGINT", "The checkpoint's training step."),
+        },
+    ),
+}
+
+
+def build_table(name: str, rows: Iterable[Mapping[str, Any]], **constants: Any) -> "pa.Table":
+    """A base table from rows, and from values that all rows share. A column in neither is NULL."""
+    import pyarrow as pa
+
+    rows = list(rows)
+    schema = arrow_schema(name)
+    columns = [
+        pa.repeat(pa.scalar(constants[column.name], column.type), len(rows))
+        if column.name in constants
+        else _array([row.get(column.name) for row in rows], column.type)
+        for column in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def arrow_schema(name: str) -> "pa.Schema":
+    import pyarrow as pa
+
+    types = {"VARCHAR": pa.string(), "INTEGER": pa.int32(), "BIGINT": pa.int64(), "DOUBLE": pa.float64()}
+    types |= {"BOOLEAN": pa.bool_()} | {f"{sql}[]": pa.list_(arrow) for sql, arrow in types.items()}
+    return pa.schema([(column, types[sql]) for column, (sql, _) in BASE_TABLES[name].columns.items()])
+
+
+def _array(values: list[Any], kind: "pa.DataType") -> "pa.Array":
+    import pyarrow as pa
+
+    try:
+        return pa.array(values, kind)
+    except UnicodeEncodeError:  # JSON can carry half of a surrogate pair, and UTF-8 cannot.
+        return pa.array([_encodable(value) for value in values], kind)
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return [_encodable(part) for part in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,142 @@
+"""SQL files as assets: one SELECT each, with its description, column comments and lineage."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.optimizer.scope import traverse_scope
+
+from korbench_dagster import assets_sql
+from korbench_dagster.errors import suggest
+from korbench_dagster.hashing import fingerprint
+from korbench_dagster.warehouse.schema import BASE_TABLES
+
+FOLDER = Path(assets_sql.__file__).parent
+_RESERVED = {*BASE_TABLES, "warehouse", "report", "predictions_by_model"}
+
+
+@dataclass(frozen=True)
+class SqlAsset:
+    name: str
+    path: Path
+    text: str
+    reads: tuple[str, ...] = ()
+    problem: str | None = None  # why it cannot be built
+
+    @property
+    def description(self) -> str:
+        """The comment at the top of the file."""
+        return " ".join(line for line in self._header() if line and not line.startswith("@"))
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        """Header lines of the form `-- @name: text`, which comment on columns."""
+        found = (re.fullmatch(r"@(\S+): *(.*)", line) for line in self._header())
+        return {match[1]: match[2] for match in found if match}
+
+    @property
+    def code_version(self) -> str:
+        return fingerprint([self.text, *_macros_used_by(self.text)])
+
+    def _header(self) -> list[str]:
+        header = re.match(r"(?:\s*--[^\n]*\n)*", self.text)
+        return [line.strip().removeprefix("--").strip() for line in (header[0] if header else "").splitlines()]
+
+
+@cache
+def built_in(relative: str) -> SqlAsset:
+    """A file of assets_sql/ that runs inside another asset, such as `metrics` or `steps/...`."""
+    path = FOLDER / f"{relative}.sql"
+    return SqlAsset(path.stem, path, path.read_text(encoding="utf-8"))
+
+
+@cache
+def macros() -> dict[str, str]:
+    return {path.stem: path.read_text(encoding="utf-8") for path in sorted(FOLDER.glob("macros/*.sql"))}
+
+
+def _macros_used_by(text: str) -> list[str]:
+    used = [body for name, body in macros().items() if f"{name}(" in text and body != text]
+    return [*used, *(inner for body in used for inner in _macros_used_by(body))]
+
+
+def sql_checks() -> list[SqlAsset]:
+    """Asset checks. Each names its asset in `@asset`, and every row that it returns is a warning."""
+    return [built_in(f"checks/{path.stem}") for path in sorted(FOLDER.glob("checks/*.sql"))]
+
+
+def sql_assets(root: Path) -> dict[str, SqlAsset]:
+    """korbench's tables and those in the project's sql/ folder, each after those that it reads."""
+    found = {path.stem: _parse_built_in(path) for path in sorted(FOLDER.glob("*.sql")) if path.stem != "metrics"}
+    for path in sorted(root.glob("sql/[!.]*.sql")):
+        name, asset = path.stem.lower(), _parse(path)
+        if not re.fullmatch(r"[a-z_][a-z0-9_]*", name):
+            problem = "its name must be ASCII letters, digits and _, and not start with a digit. Rename the file"
+        elif name in found or name in _RESERVED:
+            problem = f"there already is a table '{name}'. Rename the file"
+        else:
+            found[name] = asset
+            continue
+        stand_in = f"unusable_{fingerprint(path.name)[:8]}"
+        found[stand_in] = SqlAsset(stand_in, path, asset.text, problem=problem)
+    return _in_order({name: _with_known_reads(asset, found) for name, asset in found.items()})
+
+
+def _parse(path: Path) -> SqlAsset:
+    content = path.read_bytes()
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return SqlAsset(path.stem.lower(), path, "", problem="it is not UTF-8. Save it as UTF-8")
+    asset = SqlAsset(path.stem.lower(), path, text)
+    try:
+        statements = [s for s in sqlglot.parse(text, dialect="duckdb") if s and not isinstance(s, exp.Semicolon)]
+        if len(statements) != 1 or not isinstance(statements[0], exp.Query | exp.Pivot):
+            return replace(asset, problem="it must hold exactly one SELECT")
+        return replace(asset, reads=_tables_read(statements[0]))
+    except sqlglot.errors.SqlglotError as error:
+        return replace(asset, problem=f"its SQL cannot be read: {str(error).splitlines()[0].rstrip('.')}")
+
+
+_parse_built_in = cache(_parse)
+
+
+def _tables_read(query: exp.Query | exp.Pivot) -> tuple[str, ...]:
+    # A name that a WITH defines is no table, except inside that very definition.
+    local = {
+        id(table)
+        for scope in (traverse_scope(query) if isinstance(query, exp.Query) else ())
+        for table in scope.tables
+        if not table.db and table.name in scope.cte_sources
+    }
+    defined = {cte.alias.lower() for cte in query.find_all(exp.CTE)} - set(BASE_TABLES)
+    names = {
+        "predictions" if table.db.lower() == "predictions_by_model" else table.name.lower()
+        for table in query.find_all(exp.Table)
+        if table.name and id(table) not in local
+    }
+    return tuple(sorted(name for name in names if name not in defined or (FOLDER / f"{name}.sql").exists()))
+
+
+def _with_known_reads(asset: SqlAsset, assets: Mapping[str, SqlAsset]) -> SqlAsset:
+    known = {*BASE_TABLES, *assets}
+    unknown = [name for name in asset.reads if name not in known]
+    if not unknown:
+        return asset
+    problem = f"it reads '{unknown[0]}', which is not a table. {suggest(unknown[0], known).rstrip('.')}"
+    return replace(asset, reads=tuple(name for name in asset.reads if name in known), problem=problem)
+
+
+def _in_order(assets: dict[str, SqlAsset]) -> dict[str, SqlAsset]:
+    while True:
+        try:
+            order = TopologicalSorter({name: asset.reads for name, asset in assets.items()}).static_order()
+            return {name: assets[name] for name in order if name in assets}
+        except CycleError as error:
+            problem = f"it reads itself, through {' -> '.join(error.args[1])}. Break the circle"
+            assets |= {name: replace(assets[name], reads=(), problem=problem) for name in error.args[1]}

@@ -1,0 +1,136 @@
+"""The result store: immutable Parquet files, named by their content, and small records that point to them.
+
+A file is whole before any record names it, and a record is replaced in one step. So a crash at any point
+leaves either the old result or the new one.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock, Timeout
+
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.files import write_atomically
+from korbench_dagster.hashing import FileHashes, fingerprint
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+STATE_FOLDER = ".korbench"
+STORE_FORMAT = 1
+Key = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Result:
+    """One stage's output, and what it was made from."""
+
+    inputs: dict[str, str]  # what `korbench status` calls an input -> its fingerprint
+    version: str  # of the output: Dagster's data version, and an input of the next stage
+    files: dict[str, str] = field(default_factory=dict)  # table -> file name
+    facts: dict[str, Any] = field(default_factory=dict)
+    made_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
+
+
+class Store:
+    def __init__(self, folder: Path, hashes: FileHashes) -> None:
+        self.folder = folder
+        self.files_folder = folder / "files"
+        self.records_folder = folder / "records"
+        self.locks_folder = folder / "locks"
+        self.cache_folder = folder / "cache"
+        self._hashes = hashes
+        self._marker = folder / "format.json"
+        self._check_format()
+
+    def path(self, name: str) -> Path:
+        return self.files_folder / name
+
+    def put(self, table: "pa.Table") -> str:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, compression="zstd")
+        content = sink.getvalue().to_pybytes()
+        name = f"{hashlib.sha256(content).hexdigest()[:32]}.parquet"
+        self._mark_format()
+        write_atomically(self.path(name), content)
+        return name
+
+    def get(self, name: str) -> "pa.Table":
+        import pyarrow.parquet as pq
+
+        return pq.ParquetFile(self.path(name)).read()
+
+    def is_intact(self, name: str) -> bool:
+        try:
+            return self._hashes.of(self.path(name))[:32] == name[:32]
+        except OSError:
+            return False
+
+    def record_path(self, key: Key) -> Path:
+        return self.records_folder.joinpath(*key[:-1], f"{key[-1]}.json")
+
+    def load(self, key: Key) -> Result | None:
+        """None where there is no result, or where it or one of its files is damaged."""
+        try:
+            content = json.loads(self.record_path(key).read_bytes())
+            if content.pop("checksum") != fingerprint(content):
+                return None
+            result = Result(**content)
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+            return None
+        return result if all(map(self.is_intact, result.files.values())) else None
+
+    def save(self, key: Key, result: Result) -> Result:
+        self._mark_format()
+        content = asdict(result)
+        write_atomically(self.record_path(key), json.dumps(content | {"checksum": fingerprint(content)}))
+        return result
+
+    def drop(self, key: Key) -> None:
+        self.record_path(key).unlink(missing_ok=True)
+
+    @contextmanager
+    def locked(self, key: Key, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Keeps other processes, on any machine that shares the folder, from doing the same work."""
+        self._mark_format()
+        self.locks_folder.mkdir(exist_ok=True)
+        lock = FileLock(self.locks_folder / f"{fingerprint(key)}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            on_wait()
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+            self._hashes.save()
+
+    def _check_format(self) -> None:
+        try:
+            found = int(json.loads(self._marker.read_bytes())["format_version"])
+        except FileNotFoundError:
+            return
+        except (ValueError, KeyError, TypeError) as error:
+            raise KorbenchError(
+                f"{self._marker} is damaged, so the store's format is unknown. Restore it, or delete that one "
+                "file if no newer korbench has used this project."
+            ) from error
+        if found > STORE_FORMAT:
+            raise KorbenchError(
+                f"The results in {self.folder} have format version {found}, from a newer korbench; this one reads "
+                f"up to {STORE_FORMAT}. Upgrade korbench. Nothing was changed."
+            )
+
+    def _mark_format(self) -> None:
+        if not self._marker.exists():
+            write_atomically(self._marker, json.dumps({"format_version": STORE_FORMAT}))
