@@ -1,0 +1,81 @@
+"""Reading a file in KITE's format."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from korbench_dagster.benchmarks.kite.instructions import Instruction, validated
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.readers import Row, read_table
+from korbench_dagster.records import Item
+
+
+class Prompt(NamedTuple):
+    key: str  # empty where the row has none
+    text: str
+    instructions: list[Instruction]
+
+
+def read_prompts(path: Path, *, infer_repeat: bool) -> list[Prompt]:
+    """`infer_repeat` fills in the `prompt_to_repeat` that 41 published rows lack."""
+    rows = read_table(path, required=["instruction", "instruction_id_list", "kwargs"]).rows
+    if not rows:
+        raise KorbenchError(f"{path} has no rows. Add a prompt, or remove the file.")
+    return [_prompt(row, infer_repeat) for row in rows]
+
+
+def items_of(subset: str, prompts: Sequence[Prompt]) -> list[Item]:
+    has_keys = len({prompt.key for prompt in prompts} - {""}) == len(prompts)
+    return [
+        Item(
+            item_id=f"{subset}/{prompt.key if has_keys else number}",
+            subset=subset,
+            question=prompt.text,
+            extra={"instructions": [instruction._asdict() for instruction in prompt.instructions]},
+        )
+        for number, prompt in enumerate(prompts)
+    ]
+
+
+def request_in(prompt: str) -> str:
+    """What a prompt wants repeated: its first line or, on a single line, what precedes the call to repeat."""
+    first, *others = prompt.strip().split("\n")
+    return (first if others else re.split(r"\\n|먼저 요청을", first)[0]).strip()
+
+
+def _prompt(row: Row, infer_repeat: bool) -> Prompt:
+    text = row.get("instruction")
+    if not isinstance(text, str) or not text.strip():
+        raise row.error("'instruction' is blank or is not text. Put the prompt there.")
+    ids = _list(row, "instruction_id_list", str, '["punctuation:no_comma"]')
+    kwargs = _list(row, "kwargs", dict, '[{}, {"num_bullets": 3}]')
+    if len(ids) != len(kwargs):
+        raise row.error(
+            f"instruction_id_list has {len(ids)} entries and kwargs has {len(kwargs)}. "
+            "Give each instruction one object, {} if it takes no arguments."
+        )
+    instructions = []
+    for instruction_id, arguments in zip(ids, kwargs, strict=True):
+        # Parquet gives every object the keys of all the others, as nulls.
+        given = {name: value for name, value in arguments.items() if value is not None}
+        if infer_repeat and instruction_id == "combination:repeat_prompt":
+            given.setdefault("prompt_to_repeat", request_in(text))
+        try:
+            instructions.append(validated(instruction_id, given))
+        except ValueError as error:
+            raise row.error(str(error)) from None
+    return Prompt(row.text("key").strip(), text, instructions)
+
+
+def _list(row: Row, column: str, kind: type, example: str) -> list[Any]:
+    value = row.get(column)
+    if isinstance(value, str):  # a cell of a CSV file or a workbook
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            value = None
+    if not isinstance(value, list) or not value or not all(isinstance(entry, kind) for entry in value):
+        raise row.error(f"'{column}' must be a JSON list with one or more entries, such as {example}.")
+    return value
