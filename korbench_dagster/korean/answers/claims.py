@@ -64,6 +64,10 @@ def _corrects(claim: Claim) -> bool:
 def _claims(text: str, mentions: Sequence[Mention], cut_off: bool) -> Iterator[Claim]:
     # A reply that refuses, or finds no option right, must be explicit to count as an answer.
     reluctant = bool(phrases.REFUSES.search(text) or phrases.NO_OPTION_FITS.search(text))
+    # "2번은 맞습니다" picks it only if the others are wrong: the question may ask for the false one.
+    one_is_true = len(phrases.CALLED_TRUE.findall(text)) <= 1 and (
+        len(mentions) == 1 or len(phrases.CALLED_FALSE.findall(text)) > 1
+    )
     in_list_until = 0
     for index, mention in enumerate(mentions):
         before = text[max(mention.start - _CONTEXT, 0) : mention.start]
@@ -73,13 +77,21 @@ def _claims(text: str, mentions: Sequence[Mention], cut_off: bool) -> Iterator[C
             line = text[mention.end : mention.end + 4 * _CONTEXT].partition("\n")[0]
             in_list_until = mention.end + len(line)
             force = _verdict_in_list(line if starts_line(text, mention.start) else "", text, mention)
-        elif mention.start == 0 and _opens(text, mention, following, cut_off):
+        elif mention.start == 0 and _opens(
+            text, mention, following, cut_off or bool(phrases.REFUSES.search(text))
+        ):
             force = Force.CONCLUDED
         else:
             force = _force(text, mention, before, sentence)
             if force is None and len(mentions) == 1 and _is_focus(text, mention):
                 force = Force.STATED
             if force == Force.STATED and mention.start < in_list_until:
+                continue
+            if (
+                force in (Force.STATED, Force.CONCLUDED)
+                and phrases.TOPIC.match(text, mention.end)
+                and not one_is_true
+            ):
                 continue
             if force in (Force.STATED, Force.CONCLUDED) and reluctant and not mention.label:
                 continue
@@ -96,7 +108,7 @@ def _verdict_in_list(line: str, text: str, mention: Mention) -> Force | None:
     )
 
 
-def _opens(text: str, mention: Mention, following: Mention | None, cut_off: bool) -> bool:
+def _opens(text: str, mention: Mention, following: Mention | None, wary: bool) -> bool:
     """Whether the mention that begins the reply is its answer, rather than its first topic."""
     end = mention.end
     if phrases.DENIED_AFTER.match(text, end) or phrases.CALLED_ANSWER.match(text, end):
@@ -110,8 +122,8 @@ def _opens(text: str, mention: Mention, following: Mention | None, cut_off: bool
             return False
     if finished:
         return True
-    if cut_off and mention.choice == 0:
-        return False  # it may be the start of a walk through the options
+    if wary and mention.choice == 0:
+        return False  # it may number a first step, or start a walk through the options
     if mention.paired and mention.label and text[mention.label.end : mention.label.end + 1] in (".", ":"):
         return not phrases.NEGATIVE.search(_SENTENCE_BREAK.split(text[end : end + _CONTEXT])[0])
     return _stands_apart(text, mention)
@@ -120,10 +132,12 @@ def _opens(text: str, mention: Mention, following: Mention | None, cut_off: bool
 def _stands_apart(text: str, mention: Mention) -> bool:
     """Whether it is complete in itself, and no subject or modifier of what follows."""
     end = mention.end
+    if phrases.ENDS_SENTENCE.match(text, end):
+        return True
+    if phrases.BEGINS_CLAUSE.match(text, end) or phrases.GOES_ON.match(text, end):
+        return False
     if phrases.ENDS_CLAIM.match(text, end):
         return True
-    if phrases.BEGINS_CLAUSE.match(text, end) or phrases.CONTINUES_AS_NOUN.match(text, end):
-        return False
     return bool(mention.label) and text[end : end + 1] == " " and not text[end + 1 : end + 2].islower()
 
 
@@ -136,12 +150,13 @@ def _force(text: str, mention: Mention, before: str, sentence: str) -> Force | N
     apart = _stands_apart(text, mention)
     called_answer = phrases.CALLED_ANSWER.match(text, end) or phrases.ALSO.match(text, end)
     called_right = phrases.CALLED_RIGHT.match(text, end)
-    if not (apart or called_answer or called_right) or phrases.DENIED_BEFORE.search(near):
+    affirmed = phrases.AFFIRMS.match(text, end)
+    if not (apart or called_answer or called_right or affirmed) or phrases.DENIED_BEFORE.search(near):
         return None
     if phrases.SUPPOSES.search(sentence):
         return None
     if called_answer or phrases.ANSWER_CUE.search(near):
-        return Force.DECLARED
+        return Force.STATED if phrases.CONDITIONAL.search(sentence) else Force.DECLARED
     if not (called_right or _is_predicate(text, mention, near, sentence)):
         return None
     return Force.CONCLUDED if phrases.SUMS_UP.search(sentence) else Force.STATED
@@ -161,12 +176,10 @@ def _is_predicate(text: str, mention: Mention, near: str, sentence: str) -> bool
     if label and not (label.marked or mention.paired):
         # "합은 3입니다" gives a quantity, and "비타민 C입니다" a name.
         return label.family == "letter" and label.native and bool(english or near.endswith(("은 ", "는 ")))
-    return bool(
-        english
-        or label
-        or text[mention.end - 1] in "다요"
-        or re.search("[가-힣]", ending[0] if ending else "")
-    )
+    if english or (label and near.endswith(("은 ", "는 "))):
+        return True
+    is_sentence = mention.quoted and text[mention.end - 1] in "다요"
+    return bool(is_sentence or (ending and re.search("[가-힣]", ending[0])))
 
 
 def _is_focus(text: str, mention: Mention) -> bool:

@@ -38,7 +38,9 @@ _LABEL = re.compile(
     rf"(?P<counter> ?번(?: ?{_NOUN})?)?"
 )
 _PART_OF_MORE = re.compile(r"[.:/]\d|,\d{3}|[-.&'][A-Za-z\d]|[%°^+=]| [-+×÷/=<>] ?[\d(]")
-_ENDS_MORE = re.compile(r"(?:\d[.:/]|[A-Za-z\d][-&']|[A-Za-z]\.|[-+×÷^=]|[\d)] [-+×÷/=] |[a-z] = )\Z")
+_ENDS_MORE = re.compile(
+    r"(?:\d[.:/]|[A-Za-z\d][-&']|[A-Za-z]\.|[-+×÷^]|(?<![a-z]{2})=|[\d)] [-+×÷/=] |\b[a-z] = )\Z"
+)
 _QUANTITY = re.compile(
     rf" (?:년|월|일|개|가지|명|세기|시간|분|초|원|배|회|차|위|점|살|단계|종류|퍼센트){WORD_END}"
     r"| (?!(?:is|was|because|since|as|and|or|seems|would|looks|fits|but|not|being)\b|isn't)[a-z]"
@@ -136,6 +138,8 @@ def _is_label(match: re.Match[str], family: str, marked: bool, native: bool) -> 
     if _PART_OF_MORE.match(text, end):
         return False
     symbol = match["symbol"]
+    if family == "syllable" and not native:
+        return False  # 나 and 다 are words too
     if family == "syllable" or symbol.islower():
         return bool(_STANDS_ALONE.match(text, end)) or (
             native and family == "syllable" and text[end] in ",가와"
@@ -144,4 +148,6 @@ def _is_label(match: re.Match[str], family: str, marked: bool, native: bool) -> 
 
 
 def _joins_a_word(before: str, family: str) -> bool:
-    return before[-1:].isalpha() and (family == "syllable" or not before.endswith(("은", "는", "답")))
+    return before[-1:].isalpha() and (
+        family == "syllable" or not before.endswith(("은", "는", "답", "제", "是"))
+    )

@@ -11,8 +11,8 @@ from korbench_dagster.korean.answers.quotations import Quotation, find_quotation
 
 _PAIRING = re.compile(r" ?(?:[.:)=|–—-]|인|의|,|, 즉,?|즉,?)? ?[(\[]?")
 _JOINING = re.compile(
-    r"\.? ?(?:[,/&~·+]|,? ?(?:와|과|및|또는|혹은|내지|이나|나|이랑|랑|하고|이거나|거나|아니면|그리고|부터"
-    r"|and|or|to|and/or|or maybe|or possibly)|\((?:또는|혹은|or))?,? ?",
+    r"(?:\.|입니다\.(?= (?:아니면|또는|혹은)))? ?(?:[,/&~·+]|,? ?(?:와|과|및|또는|혹은|내지|이나|나|이랑|랑|하고|이거나|거나|아니면|그리고|부터"
+    r"|and|or|to|vs\.?|and/or|or maybe|or possibly)|\((?:또는|혹은|or))?,? ?",
     re.IGNORECASE,
 )
 _REST_OF_OPTIONS = re.compile(
@@ -90,7 +90,7 @@ def _contradict(first: Mention, second: Mention, gap: str, text: str) -> bool:
     """Whether the second is given as the first's label or text, and does not just begin the next sentence."""
     if first.paired or gap.strip() == "," or not phrases.ENDS_CLAIM.match(text, second.end):
         return False
-    if first.label and second.quoted:
+    if first.label and (second.quoted or gap.strip() == ":"):
         return True
     return bool(second.label) and (text[second.start] in "([" or gap.endswith(("(", "[")))
 
@@ -125,13 +125,20 @@ def _join_alternatives(mentions: list[Mention], text: str) -> list[Mention]:
     """Makes one mention, of no option, of '2번 또는 4번' and 'A, C'."""
     joined: list[Mention] = []
     for mention in mentions:
-        last = joined[-1] if joined else None
-        gap = text[last.end : mention.start] if last else ""
-        # In "정답은 B, A는 수도다" the second begins a clause of its own.
-        new_clause = gap.strip() in (",", "", ".", ".,") and phrases.BEGINS_CLAUSE.match(text, mention.end)
-        if last is None or new_clause or gap == ". " or not _JOINING.fullmatch(gap):
+        if not (joined and _is_alternative(joined[-1], mention, text)):
             joined.append(mention)
             continue
+        last = joined[-1]
         last.choice = last.choice if last.choice == mention.choice else None
         last.end, last.listed = mention.end, last.listed or mention.listed
     return joined
+
+
+def _is_alternative(first: Mention, second: Mention, text: str) -> bool:
+    gap = text[first.end : second.start]
+    if gap == ". " or not _JOINING.fullmatch(gap):
+        return False
+    if gap.strip(" .,") or not phrases.BEGINS_CLAUSE.match(text, second.end):
+        return True
+    # "1번, 3번은 틀렸다" is about both, but in "정답은 B, A는 수도다" the second begins a clause of its own.
+    return "," in gap and starts_line(text, first.start) and not first.paired

@@ -1,0 +1,214 @@
+"""Answering requests from saved files."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from korbench_dagster.backends.base import Backend, Job, ModelSettings, Workspace
+from korbench_dagster.backends.replay.harness_log import HarnessLog, is_harness_log
+from korbench_dagster.backends.replay.reply_file import ReplyFile
+from korbench_dagster.backends.replay.saved import Saved
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.readers import TABLE_SUFFIXES, ReadOptions, table_names
+from korbench_dagster.records import Kind, Protocol, Request, Response
+from korbench_dagster.settings import require
+
+_Key = tuple[str, int | None, Protocol | None]  # item, variant, protocol
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings(ModelSettings, ReadOptions):
+    path: str  # a file, a folder or a glob
+    shots: int | None = None  # of lm-evaluation-harness logs that have no results file beside them
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(bool(self.path.strip()), "path must name a file, a folder or a glob")
+        require(self.shots is None or self.shots >= 0, "shots must not be negative")
+
+
+class ReplayBackend(Backend[ReplaySettings]):
+    settings_type = ReplaySettings
+    lane = "instant"
+    cached = False
+
+    def __init__(self, name: str, settings: ReplaySettings, workspace: Workspace) -> None:
+        super().__init__(name, settings, workspace)
+        self._parsed: dict[Path, tuple[str, ReplyFile]] = {}  # with the hash of what was parsed
+
+    def identity(self, kind: Kind) -> dict[str, Any]:
+        files: list[dict[str, Any]] = []
+        for path in self._paths():
+            files.append({"sha256": self._hash(path)})
+            if is_harness_log(path):
+                log = HarnessLog(path, self.settings.shots)
+                files[-1] |= {"task": log.task, "shots": log.shots}
+        reading = {
+            name: getattr(self.settings, name) for name in ("encoding", "delimiter", "sheet", "header_row")
+        }
+        given = {name: value for name, value in reading.items() if value is not None}
+        return {"backend": "replay", "files": sorted(files, key=str), **given}
+
+    def supports(self, kind: Kind, benchmark: str) -> bool:
+        held = {held for source in self._sources() for held in source.kinds(benchmark)}
+        return kind in (held or {"generate"})
+
+    def answer(self, requests: Sequence[Request], job: Job) -> Iterator[tuple[int, Response]]:
+        sources = self._sources()
+        _refuse_unrelated(sources, job)
+        found = [saved for source in sources for saved in source.saved_for(job)]
+        by_key = _index(found, job)
+        chosen = [_choose(by_key, request, job.protocol) for request in requests]
+        responses = [_response(saved, request) for saved, request in zip(chosen, requests, strict=True)]
+        if missing := [
+            r.item_id for r, response in zip(requests, responses, strict=True) if response.status != "ok"
+        ]:
+            job.log(
+                f"{self.name} has no saved answer to {len(missing)} of {len(requests)} requests, "
+                f"such as {missing[0]}. They count as unanswered."
+                + ("" if found else f" {self._describe(sources, job)}")
+            )
+        _warn_of_slips(list(by_key.values()), requests, job)
+        yield from enumerate(responses)
+
+    def close(self) -> None:
+        self._parsed.clear()
+
+    def _paths(self) -> list[Path]:
+        target = self.workspace.resolve(self.settings.path)
+        if target.is_file():
+            return [target]
+        root = self.workspace.root
+        pattern = str(Path(self.settings.path).expanduser())
+        # Path.glob takes no absolute pattern.
+        matches = (
+            [target]
+            if target.exists()
+            else [root / m for m in glob.glob(pattern, root_dir=root, recursive=True)]
+        )  # noqa: PTH207
+        paths = set()
+        for match in matches:
+            folder, files = (match, match.rglob("*")) if match.is_dir() else (match.parent, iter([match]))
+            paths |= {
+                folder / name for name in table_names(file.relative_to(folder).as_posix() for file in files)
+            }
+        tables = sorted(path for path in paths if path.is_file() and not _is_harness_summary(path))
+        if not tables:
+            problem = (
+                f"holds no file of replies ({', '.join(TABLE_SUFFIXES)})" if matches else "does not exist"
+            )
+            raise KorbenchError(f"{target} {problem}. Correct the `path` of the model '{self.name}'.")
+        return tables
+
+    def _hash(self, path: Path) -> str:
+        try:
+            return self.workspace.hashes.of(path)
+        except OSError as error:
+            raise KorbenchError(f"{path} cannot be read: {error.strerror}. Check the file.") from None
+
+    def _sources(self) -> list[ReplyFile | HarnessLog]:
+        sources: list[ReplyFile | HarnessLog] = []
+        for path in self._paths():
+            digest = self._hash(path)
+            if is_harness_log(path):
+                sources.append(HarnessLog(path, self.settings.shots))
+                continue
+            if path not in self._parsed or self._parsed[path][0] != digest:
+                self._parsed[path] = digest, ReplyFile(path, self.settings)
+            sources.append(self._parsed[path][1])
+        return sources
+
+    def _describe(self, sources: Sequence[ReplyFile | HarnessLog], job: Job) -> str:
+        held = list(dict.fromkeys(entry for source in sources for entry in source.contents()))
+        listed = ", ".join(held[:20]) + (", ..." if len(held) > 20 else "")
+        return (
+            f"{self.settings.path} has no row for '{job.benchmark}' with {job.shots} shots. "
+            f"It has {listed or 'no rows'}."
+        )
+
+
+def _is_harness_summary(path: Path) -> bool:
+    """The harness writes results_<date>.json beside its logs."""
+    if not path.match("results*.json"):
+        return False
+    return path.match("results_????-??-??T*.json") or any(path.parent.glob("samples_*.jsonl"))
+
+
+def _refuse_unrelated(sources: Sequence[ReplyFile | HarnessLog], job: Job) -> None:
+    logs = [source for source in sources if isinstance(source, HarnessLog)]
+    if len(logs) == len(sources) and not any(log.belongs_to(job) for log in logs):
+        tasks = sorted({log.task for log in logs})
+        subsets = list(dict.fromkeys(item.subset for item in job.items.values()))
+        raise KorbenchError(
+            f"{logs[0].path} is an lm-evaluation-harness log, but no logged task ({', '.join(tasks[:10])}) names "
+            f"a subset of '{job.benchmark}' ({', '.join(subsets[:10])}). Point `path` at this benchmark's logs, "
+            "under the names that the harness gave them."
+        )
+
+
+def _index(found: Sequence[Saved], job: Job) -> dict[_Key, Saved]:
+    by_key: dict[_Key, Saved] = {}
+    for saved in found:
+        if not saved.serves(job.protocol):
+            continue
+        earlier = by_key.setdefault((saved.item_id, saved.variant, saved.protocol), saved)
+        # The harness puts some CLIcK documents in two tasks.
+        in_two_tasks = saved.task != earlier.task and saved.task and earlier.task and "click" in saved.task
+        if earlier is not saved and not in_two_tasks:
+            raise saved.row.error(
+                f"the item {saved.item_id} is repeated from {earlier.place}. "
+                "Keep one, or tell them apart by 'shots', 'variant' or 'protocol'."
+            )
+    if found and not by_key:
+        first = found[0]
+        usable = first.protocol or ("generate" if first.logprobs is None else "label` or `option_text")
+        raise first.row.error(
+            f"the rows for '{job.benchmark}' with {job.shots} shots do not answer the protocol "
+            f"'{job.protocol}'. Set that benchmark's `protocol` to `{usable}`."
+        )
+    return by_key
+
+
+def _choose(by_key: dict[_Key, Saved], request: Request, protocol: Protocol) -> Saved | None:
+    """The most specific row."""
+    for variant in (request.variant, None):
+        for wanted in (protocol, None):
+            if saved := by_key.get((request.item_id, variant, wanted)):
+                return None if saved.task and request.rotation else saved
+    return None
+
+
+def _response(saved: Saved | None, request: Request) -> Response:
+    if saved is None:
+        return Response(status="missing", detail="The replay file has no row for it.")
+    if (saved.logprobs if request.continuations else saved.text) is None:
+        return Response(status="missing", detail=f"The answer is null in {saved.place}.")
+    if not request.continuations:
+        return Response(text=saved.text, prompt=saved.prompt)
+    if len(saved.logprobs or ()) != len(request.continuations):
+        raise saved.row.error(
+            f"there are {len(saved.logprobs or ())} log-probabilities, but {saved.item_id} has "
+            f"{len(request.continuations)} options. Give one for each option, in order."
+        )
+    return Response(logprobs=saved.logprobs, prompt=saved.prompt)
+
+
+def _warn_of_slips(rows: Sequence[Saved], requests: Sequence[Request], job: Job) -> None:
+    """Rows that are well formed, yet probably not what their writer meant."""
+    variants: dict[str, set[int | None]] = {}
+    for request in requests:
+        variants.setdefault(request.item_id, {None}).add(request.variant)
+    used = [saved for saved in rows if saved.item_id in variants]
+    if unasked := [saved for saved in used if saved.variant not in variants[saved.item_id]]:
+        job.log(
+            f"{len(unasked)} rows, such as {unasked[0].place}, have a variant that '{job.benchmark}' "
+            "does not ask. Variants count from 0."
+        )
+    positive = [saved for saved in used if saved.logprobs and max(saved.logprobs) > 1e-3]
+    if positive and job.protocol != "generate":
+        job.log(
+            f"{len(positive)} rows, such as {positive[0].place}, have log-probabilities above 0. "
+            "If they are probabilities, confidence and accuracy_norm are wrong: take their logarithm."
+        )

@@ -1,0 +1,266 @@
+"""A file that lm-evaluation-harness wrote with --log_samples."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from korbench_dagster.backends.base import Job
+from korbench_dagster.backends.replay.harness_documents import difference, squeezed, texts_in
+from korbench_dagster.backends.replay.saved import Saved, finite_numbers, whole_number
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.readers import Row, column_key, read_table
+from korbench_dagster.records import Item, Kind, Protocol
+
+FAMILIES = ("haerae", "kmmlu", "click", "kobest")
+_OUR_NAMES = {
+    "loan_word": "loan_words",
+    "rare_word": "rare_words",
+    "kpop": "popular",
+    "function": "functional",
+    "text": "textual",
+}
+_FILE_NAME = re.compile(r"(?:samples_)?(?P<task>.*?)(?:_(?P<date>\d{4}-\d\d-\d\dT[\d.:-]+))?")
+_VARIETY = re.compile(r"^(?:(?:cot|direct|hard|cul|lang)_)+")
+_LABEL = re.compile(r"\(?[A-Ja-j]\)?[.:]?|\(?\d{1,2}\)?[.번]?|[①-⑩]")
+_ANSWER_CUE = re.compile(r"(?:정답|답변|긍부정|Answer) ?[:：]")
+_HEAD_BYTES = 4 * 2**20  # enough for the first record
+
+
+def is_harness_log(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(200).replace(b"\0", b"")
+    return bool(re.match(rb'[^"]*\{\s*"(?:doc_id|doc|arguments)"', head)) or (
+        path.name.startswith("samples_") and _first_record(path).keys() >= {"doc_id", "resps"}
+    )
+
+
+def _first_record(path: Path) -> dict[str, Any]:
+    """Empty if it cannot be read; reading the whole file then says why."""
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    text = head.decode(json.detect_encoding(head), "replace").lstrip("[ \r\n\t")
+    try:
+        record = json.JSONDecoder().raw_decode(text)[0]
+    except (ValueError, RecursionError):
+        return {}
+    return record if isinstance(record, dict) else {}
+
+
+class _Sample(NamedTuple):
+    doc_id: int
+    document: dict[str, Any]
+    context: str
+    continuations: list[str]
+    results: list[Any]  # one for each continuation, or the generated text
+
+
+class HarnessLog:
+    def __init__(self, path: Path, configured_shots: int | None) -> None:
+        self.path = path
+        name = _FILE_NAME.fullmatch(path.stem)
+        self.task, self._date = (name["task"], name["date"]) if name else (path.stem, None)
+        self.family = next((family for family in FAMILIES if self.task.startswith(f"{family}_")), None)
+        self._configured_shots = configured_shots
+
+    @cached_property
+    def shots(self) -> int | None:
+        """From the results file of the same run, else from the config."""
+        beside = sorted(self.path.parent.glob("results*.json"))
+        same_run = [path for path in beside if self._date and self._date in path.name]
+        counts = {count for path in same_run or beside if (count := self._shots_in(path)) is not None}
+        if len(counts) != 1:
+            return self._configured_shots
+        (count,) = counts
+        if self._configured_shots not in (None, count):
+            raise KorbenchError(
+                f"{self.path} is a {count}-shot run by the results file beside it, "
+                f"but the model's `shots` is {self._configured_shots}. Remove that setting."
+            )
+        return count
+
+    def _shots_in(self, results: Path) -> int | None:
+        try:
+            count = json.loads(results.read_bytes()).get("n-shot", {}).get(self.task)
+        except (OSError, ValueError, AttributeError, RecursionError) as error:
+            raise KorbenchError(
+                f"{results} cannot be read for the shot count: {error}. Mend or remove it."
+            ) from None
+        return count if isinstance(count, int) else None
+
+    @cached_property
+    def _kind(self) -> Kind:
+        first = _first_record(self.path).get("resps")
+        while isinstance(first, list) and first and isinstance(first[0], list):
+            first = first[0]
+        scored = isinstance(first, list) and len(first) == 2 and str(first[1]) in ("True", "False")
+        return "likelihood" if scored else "generate"
+
+    def kinds(self, benchmark: str) -> set[Kind]:
+        named = [family for family in FAMILIES if family in benchmark.lower()]
+        return {self._kind} if not (named and self.family) or self.family in named else set()
+
+    def contents(self) -> Iterator[str]:
+        yield f"the lm-evaluation-harness task '{self.task}' with {self.shots or 0} shots"
+
+    def belongs_to(self, job: Job) -> bool:
+        if self.family == "click":
+            # Its documents have ids of their own, and its categories share names with other benchmarks' subsets.
+            document = _first_record(self.path).get("doc")
+            own_id = document.get("id") if isinstance(document, dict) else None
+            subsets = {self._subset_names()[0], *(item.subset for item in job.items.values())}
+            return any(job.knows_item(f"{subset}/{own_id}") for subset in subsets) or "click" in job.benchmark
+        return self._subset(job) is not None
+
+    def _subset_names(self) -> list[str]:
+        """What the task's subset may be called here, the likeliest first."""
+        if self.family:
+            name = _VARIETY.sub("", self.task.removeprefix(f"{self.family}_"))
+            return [_OUR_NAMES.get(name, name)]
+        words = self.task.split("_")
+        return ["_".join(words[start:]) for start in range(len(words))]
+
+    def _subset(self, job: Job) -> str | None:
+        selected = {column_key(item.subset): item.subset for item in job.items.values()}
+        for name in self._subset_names():
+            if job.knows_item(f"{name}/0"):
+                return name
+            if not self.family and column_key(name) in selected:
+                return selected[column_key(name)]
+        return None
+
+    def saved_for(self, job: Job) -> Iterator[Saved]:
+        if (self.shots or 0) != job.shots or not self.belongs_to(job):
+            return
+        subset = self._subset(job)
+        items = [item for item in job.items.values() if not item.is_example]
+        members = [item for item in items if item.subset == subset]
+        if not members and self.family != "click":
+            return
+        by_question = defaultdict(list)
+        for item in items if self.family == "click" else ():
+            by_question[squeezed(item.question)].append(item)
+        taken: set[str] = set()
+        for row, sample in self._samples():
+            if self.family == "click":
+                found = self._by_content(row, sample, by_question, taken, job)
+            else:
+                found = _by_position(row, sample, members)
+            if found is not None:
+                taken.add(found.item_id)
+                yield self._saved(row, sample, found)
+
+    def _samples(self) -> Iterator[tuple[Row, _Sample]]:
+        """Each document once. The harness repeats it for every filter, with the same raw responses."""
+        first_lines: dict[tuple[int, str], int] = {}
+        seen = set()
+        for row in read_table(
+            self.path, required=("doc_id", "doc", "resps", "arguments"), verbatim=True
+        ).rows:
+            sample = _sample(row)
+            earlier = first_lines.setdefault((sample.doc_id, row.text("filter")), row.line)
+            if earlier != row.line:
+                raise row.error(
+                    f"doc_id {sample.doc_id} is repeated from line {earlier}. Keep one of the two."
+                )
+            if sample.doc_id not in seen:
+                seen.add(sample.doc_id)
+                if self.shots is None and _has_examples(sample):
+                    raise row.error(
+                        "the prompt seems to hold examples, but no results file beside it says how many. "
+                        "Set the model's `shots`."
+                    )
+                yield row, sample
+
+    def _by_content(
+        self, row: Row, sample: _Sample, by_question: dict[str, list[Item]], taken: set[str], job: Job
+    ) -> Item | None:
+        """The harness sorts CLIcK into categories by rules of its own, so its row numbers are not ours."""
+        own_id = sample.document.get("id")
+        alike = [
+            item
+            for item in by_question.get(squeezed(str(sample.document.get("question"))), ())
+            if item.item_id not in taken and not difference(item, sample.document, sample.continuations)
+        ]
+        if alike:
+            return next((item for item in alike if item.item_id.endswith(f"/{own_id}")), alike[0])
+        if (item_id := f"{self._subset_names()[0]}/{own_id}") in job.items and item_id not in taken:
+            raise row.error(
+                f"the document differs from the item {item_id}. Use the files that the harness read."
+            )
+        return None
+
+    def _saved(self, row: Row, sample: _Sample, item: Item) -> Saved:
+        generated = not sample.continuations
+        values = [result[0] if isinstance(result, list) and result else result for result in sample.results]
+        if generated and not isinstance(values[0], str | None):
+            raise row.error(
+                "'resps' holds no generated text. Only generated and multiple-choice tasks replay."
+            )
+        return Saved(
+            row=row,
+            place=f"{self.path.name}, line {row.line}",
+            item_id=item.item_id,
+            protocol=_protocol(sample, item),
+            text=values[0] if generated else None,
+            logprobs=None if generated else finite_numbers(values, row, "resps"),
+            prompt=sample.context,
+            task=self.task,
+        )
+
+
+def _sample(row: Row) -> _Sample:
+    doc_id, document, arguments = whole_number(row, "doc_id"), row.get("doc"), row.get("arguments")
+    try:
+        # Older versions write lists where newer ones write gen_args_0 and arg_0.
+        calls = [_values(call) for call in _values(arguments)]
+        context, results = calls[0][0], [repeats[0] for repeats in map(_values, row.get("resps"))]
+        continuations = [call[1] for call in calls if isinstance(call[1], str)]
+    except (TypeError, IndexError):
+        results, context = [], None
+    if doc_id is None or not (results and isinstance(document, dict) and isinstance(context, str)):
+        raise row.error(
+            "this is no sample of lm-evaluation-harness: it needs doc_id, doc, arguments and resps."
+        )
+    return _Sample(doc_id, document, context, continuations, results)
+
+
+def _values(collection: Any) -> list[Any]:
+    if not isinstance(collection, dict | list):
+        raise TypeError
+    return list(collection.values()) if isinstance(collection, dict) else collection
+
+
+def _by_position(row: Row, sample: _Sample, members: list[Item]) -> Item:
+    if sample.doc_id >= len(members):
+        raise row.error(
+            f"doc_id {sample.doc_id} is beyond the {len(members)} items of '{members[0].subset}'. "
+            "Use the files that the harness read."
+        )
+    item = members[sample.doc_id]
+    if part := difference(item, sample.document, sample.continuations):
+        raise row.error(
+            f"doc_id {sample.doc_id} should be the item {item.item_id}, but the logged document differs in its "
+            f"{part}. The harness read other rows, or read them in another order: use the same files."
+        )
+    return item
+
+
+def _protocol(sample: _Sample, item: Item) -> Protocol:
+    shown = [continuation.strip() for continuation in sample.continuations]
+    if not shown:
+        return "generate"
+    are_labels = len(set(shown)) == len(shown) and all(map(_LABEL.fullmatch, shown))
+    are_options = shown == [choice.strip() for choice in item.choices]
+    # Where the options are themselves A to D, the prompt lists them, and they are labels all the same.
+    return "label" if are_labels and not (are_options and shown[0] not in sample.context) else "option_text"
+
+
+def _has_examples(sample: _Sample) -> bool:
+    own = "\n".join(texts_in(sample.document))
+    if cues := len(_ANSWER_CUE.findall(sample.context)):
+        return cues > len(_ANSWER_CUE.findall(own)) + ("query" not in sample.document)
+    return sample.context.strip().count("\n\n") > own.count("\n\n")

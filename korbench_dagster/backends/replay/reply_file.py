@@ -1,0 +1,102 @@
+"""A table of saved replies, one row for each item."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import cast, get_args
+
+from korbench_dagster.backends.base import Job
+from korbench_dagster.backends.replay.saved import Saved, finite_numbers, whole_number
+from korbench_dagster.errors import KorbenchError, suggest
+from korbench_dagster.readers import ReadOptions, Row, as_list, compose_hangul, read_table
+from korbench_dagster.records import Kind, Protocol
+
+_OPTIONAL = ("response", "choice_logprobs", "shots", "variant", "protocol")
+
+
+class ReplyFile:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path = path
+        table = read_table(
+            path,
+            required=("benchmark", "item_id"),
+            aliases=dict.fromkeys(_OPTIONAL, ()),
+            options=options,
+            verbatim=True,
+        )
+        if not {"response", "choice_logprobs"} & set(table.columns):
+            raise KorbenchError(
+                f"{path} has no column 'response' or 'choice_logprobs'. "
+                f"Columns found: {', '.join(table.headers)}. Rename the one that holds the replies."
+            )
+        self._rows: dict[str, list[Row]] = defaultdict(list)
+        for row in table.rows:
+            self._rows[_name(row, "benchmark")].append(row)
+
+    def kinds(self, benchmark: str) -> set[Kind]:
+        """The kinds of request that this benchmark's rows answer."""
+        kinds: set[Kind] = set()
+        for row in self._rows.get(compose_hangul(benchmark), ()):
+            if row.text("choice_logprobs").strip():
+                kinds.add("likelihood")
+            if row.text("response"):
+                kinds.add("generate")
+        return kinds
+
+    def contents(self) -> Iterator[str]:
+        for benchmark, rows in self._rows.items():
+            for shots in sorted({row.text("shots").strip() or "0" for row in rows}):
+                yield f"'{benchmark}' with {shots} shots"
+
+    def saved_for(self, job: Job) -> Iterator[Saved]:
+        for row in self._rows.get(compose_hangul(job.benchmark), ()):
+            if (whole_number(row, "shots") or 0) != job.shots:
+                continue
+            item_id = _name(row, "item_id")
+            if item_id not in job.items and not job.knows_item(item_id):
+                example = next(iter(job.items), "history/0")
+                raise row.error(
+                    f"'{job.benchmark}' has no item {item_id[:80]!r}. "
+                    f"An id is <subset>/<key>, such as '{example}', and row numbers count from 0."
+                )
+            if not (row.has("response") or row.has("choice_logprobs")):
+                raise row.error("the row has no 'response'. Write null for an item that got no reply.")
+            logprobs = _logprobs(row)
+            # In CSV a row of log-probabilities has an empty response, not a null one.
+            silent = row.get("response") is None or (logprobs is not None and not row.text("response"))
+            yield Saved(
+                row=row,
+                place=f"{self.path.name}, line {row.line}",
+                item_id=item_id,
+                variant=whole_number(row, "variant"),
+                protocol=_protocol(row, logprobs is not None, silent),
+                text=None if silent else row.text("response"),
+                logprobs=logprobs,
+            )
+
+
+def _name(row: Row, column: str) -> str:
+    name = compose_hangul(row.text(column)).strip()
+    if not name:
+        raise row.error(f"'{column}' is empty. Every row needs one.")
+    return name
+
+
+def _logprobs(row: Row) -> tuple[float, ...] | None:
+    if not row.text("choice_logprobs").strip():
+        return None
+    values = as_list(row.get("choice_logprobs"))
+    if values is None:
+        raise row.error("'choice_logprobs' must be a list of finite numbers, such as [-1.5, -0.2, -3.0].")
+    return finite_numbers(values, row, "choice_logprobs")
+
+
+def _protocol(row: Row, has_logprobs: bool, silent: bool) -> Protocol | None:
+    name = row.text("protocol").strip().lower()
+    if not name:
+        return None
+    if name not in get_args(Protocol):
+        raise row.error(f"the protocol {name[:40]!r} is unknown. {suggest(name, get_args(Protocol))}")
+    if name != "generate" and not has_logprobs and not silent:
+        raise row.error(f"a row for '{name}' needs 'choice_logprobs'. A reply in text is for 'generate'.")
+    return cast(Protocol, name)
