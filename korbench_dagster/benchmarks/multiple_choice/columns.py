@@ -52,7 +52,7 @@ class Columns(Settings):
         super().__post_init__()
         require(
             self.choices is None or isinstance(self.choices, str) or 2 <= len(self.choices) <= MAX_OPTIONS,
-            f"columns.choices must list 2 to {MAX_OPTIONS} columns, or name one column that holds the options",
+            f"columns.choices must list 2 to {MAX_OPTIONS} columns, or name one that holds the options",
         )
         keys = [column_key(name) for name in self.names()]
         require(all(keys), "columns must not hold an empty name")
