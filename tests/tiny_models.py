@@ -16,7 +16,12 @@ _LLAMA = {
     "max_position_embeddings": 4096,
     "initializer_range": 0.2,  # large enough that a wrong mask or position moves the scores
 }
-_SLIDING = {**_LLAMA, "head_dim": 8, "sliding_window": WINDOW, "layer_types": ["sliding_attention", "full_attention"]}
+_SLIDING = {
+    **_LLAMA,
+    "head_dim": 8,
+    "sliding_window": WINDOW,
+    "layer_types": ["sliding_attention", "full_attention"],
+}
 _NEOX = {key: value for key, value in _LLAMA.items() if key != "num_key_value_heads"}
 _LONGROPE = {
     "rope_type": "longrope",
@@ -55,7 +60,14 @@ FAMILIES = {
         "mamba_d_state": 4,
     },
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4, "initializer_range": 0.2},
-    "umt5": {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4, "decoder_start_token_id": 0},
+    "umt5": {
+        "d_model": 32,
+        "d_kv": 8,
+        "d_ff": 48,
+        "num_layers": 2,
+        "num_heads": 4,
+        "decoder_start_token_id": 0,
+    },
 }
 CHAT_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}[{{ m.role }}]{{ m.content }}{{ eos_token }}{% endfor %}"
@@ -66,7 +78,9 @@ CHAT_TEMPLATE = (
 def tiny_model(family="llama", seed=0, **overrides):
     torch.manual_seed(seed)
     config = transformers.AutoConfig.for_model(family, **(_COMMON | FAMILIES[family] | overrides))
-    loader = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+    loader = (
+        transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+    )
     return loader.from_config(config).eval()
 
 
@@ -82,9 +96,15 @@ def tiny_tokenizer(chat_template=None, frame="<s> $A"):
     )
     corpus = "다음 질문을 읽고 정답으로 가장 알맞은 것을 고르시요.\n### 질문: 선택지 정답 참고 무엇입니까 한국 사람\nAnswer"
     tokenizer.train_from_iterator([corpus] * 3, trainer)
-    tokenizer.post_processor = processors.TemplateProcessing(single=frame, special_tokens=[("<s>", 1), ("</s>", 2)])
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single=frame, special_tokens=[("<s>", 1), ("</s>", 2)]
+    )
     return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>", pad_token="<pad>", chat_template=chat_template
+        tokenizer_object=tokenizer,
+        bos_token="<s>",
+        eos_token="</s>",
+        pad_token="<pad>",
+        chat_template=chat_template,
     )
 
 

@@ -57,7 +57,9 @@ def run_pass(model: Any, current: Pass, tokens: Tensor, positions: Tensor, keep:
     usual, config._attn_implementation = config._attn_implementation, _IMPLEMENTATION
     reset = _running.set(running)
     try:
-        output = model(input_ids=tokens[None], position_ids=positions[None], use_cache=False, logits_to_keep=keep)
+        output = model(
+            input_ids=tokens[None], position_ids=positions[None], use_cache=False, logits_to_keep=keep
+        )
     finally:
         _running.reset(reset)
         config._attn_implementation = usual
@@ -92,7 +94,9 @@ def _attention(
         window = window if config.layer_types[index] == "sliding_attention" else None
     elif window != (options.get("sliding_window") or None):
         raise UnsupportedModelError("it is unclear which layers have a sliding window")
-    layer = Layer(index, index == config.num_hidden_layers - 1, options.get("scaling"), window, options.get("softcap"))
+    layer = Layer(
+        index, index == config.num_hidden_layers - 1, options.get("scaling"), window, options.get("softcap")
+    )
     return running.current.attend(layer, query[0], key[0], value[0])[None], None
 
 
@@ -123,7 +127,9 @@ class Mask:
             if layer.window is not None:
                 visible = visible & (self.query_positions[:, None] - self.key_positions < layer.window)
             hidden = ~visible.to(like.device)
-            self._built[layer.window, like.device] = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
+            self._built[layer.window, like.device] = like.new_zeros(hidden.shape).masked_fill_(
+                hidden, -torch.inf
+            )
         return self._built[layer.window, like.device]
 
 

@@ -31,7 +31,9 @@ class TransformersBackend(Backend[TransformersSettings]):
     def expand(cls, name: str, settings: TransformersSettings, root: Path) -> dict[str, TransformersSettings]:
         if not glob.has_magic(settings.model) or (root / settings.model).is_dir():
             return {name: settings}
-        found = checkpoints.complete_checkpoints(settings.model, root, need_tokenizer=settings.tokenizer is None)
+        found = checkpoints.complete_checkpoints(
+            settings.model, root, need_tokenizer=settings.tokenizer is None
+        )
         models = {}
         for label, folder in found.items():
             numbers = re.findall(r"\d+", label)
@@ -51,7 +53,10 @@ class TransformersBackend(Backend[TransformersSettings]):
             "dtype": parts.dtype,
             "max_length": settings.max_length,
         }
-        template = {"chat_template_kwargs": settings.chat_template_kwargs, "system_prompt": settings.system_prompt}
+        template = {
+            "chat_template_kwargs": settings.chat_template_kwargs,
+            "system_prompt": settings.system_prompt,
+        }
         if kind == "likelihood":
             return identity | ({"chat_template": True, **template} if settings.chat_template else {})
         decoding = settings.decoding() | {"thinking": settings.thinking, "top_k": settings.top_k}

@@ -10,7 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from korbench_dagster.backends.transformers.attention import Layer, Mask, Pass, Store, masked_attention, run_pass
+from korbench_dagster.backends.transformers.attention import (
+    Layer,
+    Mask,
+    Pass,
+    Store,
+    masked_attention,
+    run_pass,
+)
 from korbench_dagster.backends.transformers.budget import Budget
 from korbench_dagster.backends.transformers.scorers import accepted, cache_name, decoder_start
 from korbench_dagster.backends.transformers.tree import Tokens, block_stops
@@ -70,7 +77,9 @@ class TreeBatch(Batch):
         stops = block_stops(tree, self.budget.block, [*tree.branches.tolist(), *(last_nodes + 1).tolist()])
         nodes, logits = zip(*self._walker.walk(tree, stops, copy_to_rows), strict=True)
         self._lengths += map(len, prompts)
-        return torch.cat(logits)[to_device(np.searchsorted(np.concatenate(nodes), last_nodes), logits[0].device)]
+        return torch.cat(logits)[
+            to_device(np.searchsorted(np.concatenate(nodes), last_nodes), logits[0].device)
+        ]
 
     def step(self, tokens: Tensor) -> Tensor:
         positions = to_device(np.array(self._lengths), self.model.device)
@@ -180,5 +189,7 @@ class PlainBatch(Batch):
         """Its one row is replaced by the next `admit`."""
 
     def _run(self) -> Tensor:
-        logits: Tensor = self.model(**self._inputs, **accepted(self.model, use_cache=False, logits_to_keep=1)).logits
+        logits: Tensor = self.model(
+            **self._inputs, **accepted(self.model, use_cache=False, logits_to_keep=1)
+        ).logits
         return logits[:, -1]

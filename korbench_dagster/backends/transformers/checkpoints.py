@@ -16,7 +16,14 @@ ADAPTER_CONFIG = "adapter_config.json"
 _LOADED_SUFFIXES = {".safetensors", ".bin", ".json", ".model", ".txt", ".jinja", ".py", ".tiktoken"}
 # What trainers leave beside the weights, and rewrite without changing the model.
 _TRAINING_FILE = re.compile(r"trainer_|training_args|optimizer|scheduler|rng_state|(.*_)?results|.*log\.")
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.json", "vocab.txt", "*.tiktoken")
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer.model",
+    "spiece.model",
+    "vocab.json",
+    "vocab.txt",
+    "*.tiktoken",
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,9 @@ def locate(name: str, revision: str | None, workspace: Workspace, marker: str = 
     if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII) or folder.exists():
         raise KorbenchError(f"{folder} is not a folder, and '{name}' is not a Hub name such as org/model.")
     revision = revision or "main"
-    commit = workspace.lock.pin("models", f"{name}@{revision}", lambda: _commit_of(name, revision, marker, folder))
+    commit = workspace.lock.pin(
+        "models", f"{name}@{revision}", lambda: _commit_of(name, revision, marker, folder)
+    )
     return Checkpoint(name, commit, f"{name}@{commit}")
 
 

@@ -22,7 +22,12 @@ Path = TypeVar("Path", type[scorers.Scorer], type[batches.Batch])
 
 class Engine:
     def __init__(
-        self, model: Any, *, batch_tokens: int | None = None, batch_size: int | None = None, plain: bool = False
+        self,
+        model: Any,
+        *,
+        batch_tokens: int | None = None,
+        batch_size: int | None = None,
+        plain: bool = False,
     ) -> None:
         self.model = model
         self.budget = size_budget(model, batch_tokens, batch_size)
@@ -31,12 +36,18 @@ class Engine:
 
     @cached_property
     def scorer(self) -> scorers.Scorer:
-        fast: list[type[scorers.Scorer]] = [scorers.TreeScorer, scorers.ForkedCacheScorer, scorers.SteppedCacheScorer]
+        fast: list[type[scorers.Scorer]] = [
+            scorers.TreeScorer,
+            scorers.ForkedCacheScorer,
+            scorers.SteppedCacheScorer,
+        ]
         if self.model.config.is_encoder_decoder:
             fast = [scorers.SharedEncoderScorer]
         probe = verification.probe_sequences(self.model)
         chosen = self._first_right(
-            fast, scorers.PlainScorer, lambda path: verification.scorer_values(path(self.model, self.budget), probe)
+            fast,
+            scorers.PlainScorer,
+            lambda path: verification.scorer_values(path(self.model, self.budget), probe),
         )
         return chosen(self.model, self.budget)
 
@@ -110,7 +121,9 @@ class Engine:
                 )
             logger.warning("Out of memory. Going on with %d tokens per pass.", self.budget.tokens)
 
-    def _first_right(self, fast: list[Path], plain: Path, values_of: Callable[[Path], verification.Values]) -> Path:
+    def _first_right(
+        self, fast: list[Path], plain: Path, values_of: Callable[[Path], verification.Values]
+    ) -> Path:
         if self._plain:
             return plain
         with torch.inference_mode():

@@ -64,14 +64,18 @@ def generate(batch: Batch, prompts: Sequence[Prompt], decoding: Decoding) -> Ite
     """Yields each prompt's index and result as it finishes."""
     waiting = deque(
         # A stream of its own makes a sample independent of what else is in the batch.
-        _Row(index, prompt, np.random.default_rng([decoding.seed % 2**64, zlib.crc32(prompt.tokens.tobytes())]))
+        _Row(
+            index, prompt, np.random.default_rng([decoding.seed % 2**64, zlib.crc32(prompt.tokens.tobytes())])
+        )
         for index, prompt in enumerate(prompts)
     )
     rows: list[_Row] = []
     while waiting or rows:
         logits = []
         if rows:
-            logits.append(batch.step(torch.tensor([row.tokens[-1] for row in rows], device=batch.model.device)))
+            logits.append(
+                batch.step(torch.tensor([row.tokens[-1] for row in rows], device=batch.model.device))
+            )
         if not rows or batch.admits_while_running:
             joining = [waiting.popleft() for _ in range(min(batch.capacity - len(rows), len(waiting)))]
             if joining:

@@ -16,7 +16,9 @@ from korbench_dagster.errors import KorbenchError
 _WINDOW_NAMES = ("max_position_embeddings", "n_positions", "n_ctx", "max_seq_len")
 
 
-def choose_devices(settings: TransformersSettings, log: Callable[[str], None]) -> tuple[dict[str, Any], Lease | None]:
+def choose_devices(
+    settings: TransformersSettings, log: Callable[[str], None]
+) -> tuple[dict[str, Any], Lease | None]:
     """The placement arguments for `from_pretrained`, and the lease on any GPUs among them."""
     kind, _, number = settings.device.partition(":")
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
@@ -24,7 +26,9 @@ def choose_devices(settings: TransformersSettings, log: Callable[[str], None]) -
         kind = next(name for name, is_present in present.items() if is_present)
     gpus = torch.cuda.device_count() if kind == "cuda" else 0
     if not present[kind] or (number and int(number) >= gpus):
-        raise KorbenchError(f"This machine has no {settings.device} device that torch can use. Set `device: auto`.")
+        raise KorbenchError(
+            f"This machine has no {settings.device} device that torch can use. Set `device: auto`."
+        )
     if kind != "cuda":
         return {"device_map": kind}, None
     count = (settings.gpus or gpus) if settings.device_map else 1
@@ -43,12 +47,16 @@ def choose_devices(settings: TransformersSettings, log: Callable[[str], None]) -
 def load(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]) -> tuple[Any, Any]:
     """The model and its tokenizer."""
     if parts.adapter is not None and find_spec("peft") is None:
-        raise KorbenchError("LoRA adapters need the `lora` extra. In korbench's folder: pip install '.[lora]'")
+        raise KorbenchError(
+            "LoRA adapters need the `lora` extra. In korbench's folder: pip install '.[lora]'"
+        )
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(
-            parts.tokenizer.location, revision=parts.tokenizer.commit, trust_remote_code=settings.trust_remote_code
+            parts.tokenizer.location,
+            revision=parts.tokenizer.commit,
+            trust_remote_code=settings.trust_remote_code,
         )
         model = _load_weights(parts, settings, placement)
         if parts.adapter is not None:
@@ -58,19 +66,32 @@ def load(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]
             model = adapted.merge_and_unload()
     except KorbenchError:
         raise
-    except Exception as error:  # transformers, safetensors and the Hub share no base class for a bad checkpoint.
+    except (
+        Exception
+    ) as error:  # transformers, safetensors and the Hub share no base class for a bad checkpoint.
         raise KorbenchError(f"Could not load {settings.model}: {_explain(error)}") from error
     if len(tokenizer.encode("가 a 1", add_special_tokens=False)) < 2 or len(tokenizer) < 16:
-        raise KorbenchError(f"{settings.model} has no usable tokenizer. Set `tokenizer` to a Hub name or a folder.")
+        raise KorbenchError(
+            f"{settings.model} has no usable tokenizer. Set `tokenizer` to a Hub name or a folder."
+        )
     return model.eval().requires_grad_(False), tokenizer
 
 
 def _load_weights(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]) -> Any:
-    options: dict[str, Any] = {"revision": parts.weights.commit, "trust_remote_code": settings.trust_remote_code}
+    options: dict[str, Any] = {
+        "revision": parts.weights.commit,
+        "trust_remote_code": settings.trust_remote_code,
+    }
     config = transformers.AutoConfig.from_pretrained(parts.weights.location, **options)
-    loader: Any = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+    loader: Any = (
+        transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+    )
     model, report = loader.from_pretrained(
-        parts.weights.location, dtype=getattr(torch, parts.dtype), output_loading_info=True, **options, **placement
+        parts.weights.location,
+        dtype=getattr(torch, parts.dtype),
+        output_loading_info=True,
+        **options,
+        **placement,
     )
     if missing := sorted(report["missing_keys"]):
         raise KorbenchError(
@@ -86,7 +107,9 @@ def _explain(error: Exception) -> str:
     if is_out_of_memory(error):
         return "it does not fit in memory. Set a smaller `dtype`, or `device_map: auto` to use several GPUs."
     reason = " ".join(str(error).split())[:400]
-    return f"{reason} Check that its files are complete, and that the Hub can be reached if they are not local."
+    return (
+        f"{reason} Check that its files are complete, and that the Hub can be reached if they are not local."
+    )
 
 
 def window_of(model: Any, settings: TransformersSettings) -> int | None:

@@ -29,7 +29,9 @@ class Fitted:
 
 
 class Prompter:
-    def __init__(self, tokenizer: Any, settings: TransformersSettings, window: int | None, is_causal: bool) -> None:
+    def __init__(
+        self, tokenizer: Any, settings: TransformersSettings, window: int | None, is_causal: bool
+    ) -> None:
         self._tokenizer = tokenizer
         self._settings = settings
         self.window = window or 10**9
@@ -51,7 +53,9 @@ class Prompter:
 
     def for_scoring(self, requests: Sequence[Request]) -> list[tuple[Fitted, list[Span] | None]]:
         def fits(_: Request, spans: list[Span]) -> bool:
-            return all(len(s.tokens) - 1 <= self.window if self._is_causal else s.start <= self.window for s in spans)
+            return all(
+                len(s.tokens) - 1 <= self.window if self._is_causal else s.start <= self.window for s in spans
+            )
 
         return self._fit(requests, self._spans, fits)
 
@@ -71,7 +75,9 @@ class Prompter:
         answer = split.answer
         # A base model often opens with a blank line, which is not yet the end of its answer.
         indent = len(answer) - len(answer.lstrip())
-        found = [answer.find(stop, 0 if stop in self._settings.stop else indent) for stop in self._stops(request)]
+        found = [
+            answer.find(stop, 0 if stop in self._settings.stop else indent) for stop in self._stops(request)
+        ]
         ends = [position for position in found if position >= 0]
         return (split._replace(answer=answer[: min(ends)]), True) if ends else (split, False)
 
@@ -124,7 +130,10 @@ class Prompter:
         options = ({} if thinking is None else {"enable_thinking": thinking}) | settings.chat_template_kwargs
         try:
             text: str = self._tokenizer.apply_chat_template(
-                request.messages(settings.system_prompt), tokenize=False, add_generation_prompt=True, **options
+                request.messages(settings.system_prompt),
+                tokenize=False,
+                add_generation_prompt=True,
+                **options,
             )
         except TemplateError as error:
             raise KorbenchError(
@@ -132,7 +141,11 @@ class Prompter:
                 "Remove `system_prompt`, or set `chat_template: false`."
             ) from error
         if thinking is False and opens_thinking(text):
-            purpose = "options cannot be scored there" if request.continuations else "`thinking: false` has no effect"
+            purpose = (
+                "options cannot be scored there"
+                if request.continuations
+                else "`thinking: false` has no effect"
+            )
             raise KorbenchError(
                 f"The chat template of {settings.model} always opens a thinking block, so {purpose}. "
                 "Use `protocol: generate` with thinking on, or set `chat_template: false`."
@@ -153,7 +166,10 @@ class Prompter:
     def _spans(self, requests: Sequence[Request], texts: list[str]) -> list[list[Span]]:
         contexts = [text.rstrip() for text in texts]
         endings = [
-            [text[len(context) :] + (c.removeprefix(" ") if self.uses_template(r) else c) for c in r.continuations]
+            [
+                text[len(context) :] + (c.removeprefix(" ") if self.uses_template(r) else c)
+                for c in r.continuations
+            ]
             for r, text, context in zip(requests, texts, contexts, strict=True)
         ]
         encoded = self._contexts(contexts)
@@ -165,7 +181,9 @@ class Prompter:
         # Tokenizing a long context again for every option would cost more than the forward pass on a GPU.
         tails = [context[-_TAIL_CHARACTERS:] for context in contexts]
         pieces = iter(
-            self._encode([tail + e for tail, options in zip(tails, endings, strict=True) for e in ("", *options)])
+            self._encode(
+                [tail + e for tail, options in zip(tails, endings, strict=True) for e in ("", *options)]
+            )
         )
         spans = []
         for text, context, options in zip(contexts, encoded, endings, strict=True):
@@ -190,4 +208,7 @@ def _splice(context: Tokens, tail: Tokens, continued: list[Tokens]) -> list[Toke
     compared = undone + _SETTLED_TOKENS
     if compared >= len(tail) or not np.array_equal(context[-compared:], tail[-compared:]):
         return None
-    return [np.concatenate([context[: len(context) - undone], tokens[len(tail) - undone :]]) for tokens in continued]
+    return [
+        np.concatenate([context[: len(context) - undone], tokens[len(tail) - undone :]])
+        for tokens in continued
+    ]

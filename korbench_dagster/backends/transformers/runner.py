@@ -58,7 +58,9 @@ class Runner:
                     for place, response in run([requests[index] for index in slab]):
                         yield slab[place], response
         except NotANumberError:
-            fix = "Set `dtype: bfloat16` or `float32`" if self.parts.dtype == "float16" else "Check its weights"
+            fix = (
+                "Set `dtype: bfloat16` or `float32`" if self.parts.dtype == "float16" else "Check its weights"
+            )
             raise KorbenchError(
                 f"{self._settings.model} gave NaN or infinite scores in {self.parts.dtype}. {fix}."
             ) from None
@@ -120,4 +122,6 @@ class Runner:
 
     def _too_long(self, fitted: Fitted) -> Response:
         detail = f"The prompt does not fit the model's window of {self.prompter.window} tokens."
-        return Response(status="too_long", prompt=fitted.text, shots_dropped=fitted.shots_dropped, detail=detail)
+        return Response(
+            status="too_long", prompt=fitted.text, shots_dropped=fitted.shots_dropped, detail=detail
+        )

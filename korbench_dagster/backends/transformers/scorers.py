@@ -85,7 +85,9 @@ class PlainScorer(Scorer):
             else:
                 inputs = {"input_ids": tokens[:-1]}
             options = accepted(self.model, use_cache=False, logits_to_keep=len(targets))
-            logits = self.model(**{k: to_device(v, device)[None] for k, v in inputs.items()}, **options).logits
+            logits = self.model(
+                **{k: to_device(v, device)[None] for k, v in inputs.items()}, **options
+            ).logits
             yield index, _pick(logits[0, -len(targets) :], np.arange(len(targets)), targets)
 
 

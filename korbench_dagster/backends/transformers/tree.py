@@ -58,7 +58,9 @@ def build_tree(sequences: Sequence[Tokens], first_outputs: Sequence[int], held: 
     # Logits are not kept, so a held token is run again where a sequence needs its logits.
     needed = [first for first, overlap in zip(first_outputs, overlaps, strict=True) if first < overlap]
     inherited = min([max(overlaps), *needed])
-    order = sorted(range(len(sequences)), key=lambda i: (-min(overlaps[i], inherited), sequences[i].tobytes()))
+    order = sorted(
+        range(len(sequences)), key=lambda i: (-min(overlaps[i], inherited), sequences[i].tobytes())
+    )
 
     path = held[:inherited]
     path_nodes = np.arange(max(map(len, sequences)))
@@ -81,7 +83,9 @@ def build_tree(sequences: Sequence[Tokens], first_outputs: Sequence[int], held: 
     end = np.full(size, size + 1)
     for nodes, next_node in closed:
         end[nodes] = next_node
-    return Tree(np.concatenate(tokens), np.concatenate(depths), end, inherited, np.array(branches), outputs, path)
+    return Tree(
+        np.concatenate(tokens), np.concatenate(depths), end, inherited, np.array(branches), outputs, path
+    )
 
 
 def block_stops(tree: Tree, size: int, cuts: Sequence[int] = ()) -> list[int]:

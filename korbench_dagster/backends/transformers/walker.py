@@ -96,7 +96,9 @@ class _PreparedBlock:
 
 def _prepare(tree: Tree, block: Block, wanted: Tokens, device: torch.device) -> _PreparedBlock:
     size = block.stop - block.start
-    keys, ends, depths = to_device(np.stack([block.keys, tree.end[block.keys], tree.depth[block.keys]]), device)
+    keys, ends, depths = to_device(
+        np.stack([block.keys, tree.end[block.keys], tree.depth[block.keys]]), device
+    )
     queries = keys[-size:, None]
     mask = Mask((keys <= queries) & (queries < ends), depths[-size:], depths)
     ancestors = len(block.keys) - size
@@ -117,7 +119,9 @@ class _TreePass(Pass):
         heads, key_heads = query.shape[0], key.shape[0]
         # Query heads that share a key head form one batch entry, so keys are broadcast and never copied.
         grouped = query.unflatten(0, (key_heads, heads // key_heads))
-        result = (query.new_zeros if layer.is_last else query.new_empty)(query.shape[1], heads, value.shape[-1])
+        result = (query.new_zeros if layer.is_last else query.new_empty)(
+            query.shape[1], heads, value.shape[-1]
+        )
         longest = max(len(prepared.block.keys) for prepared in self.blocks)
         keys, values = self.path.reserve(layer.index, longest, key, value)
         offset = self.blocks[0].block.start
@@ -128,7 +132,9 @@ class _TreePass(Pass):
             keys[:, first:length], values[:, first:length] = key[:, own], value[:, own]
             if prepared.has_outputs or not layer.is_last:
                 k, v = (x[:, None, :length].expand(-1, heads // key_heads, -1, -1) for x in (keys, values))
-                seen = masked_attention(layer, grouped[:, :, own], k, v, prepared.mask.for_layer(layer, query))
+                seen = masked_attention(
+                    layer, grouped[:, :, own], k, v, prepared.mask.for_layer(layer, query)
+                )
                 result[own].unflatten(1, (key_heads, -1)).copy_(seen.permute(2, 0, 1, 3))
             if self.listener is not None:
                 self.listener(layer, block.stop - 1, keys[:, :length], values[:, :length])
