@@ -171,6 +171,23 @@ BASE_TABLES = {
             "step": ("BIGINT", "The checkpoint's training step."),
         },
     ),
+    "ratings": BaseTable(
+        "One row per rating that a person gave on a blind sheet in the project's ratings/ folder.",
+        {
+            "rating_id": ("VARCHAR", "The row's code on the sheet."),
+            "rater": ("VARCHAR", "The sheet's rater column, else its file name."),
+            "rating": ("DOUBLE", "1 for right, 0 for wrong, or a fraction between."),
+            "note": ("VARCHAR", "The rater's remark."),
+            "sheet": ("VARCHAR", "The file in ratings/."),
+            **_CELL,
+            **_ITEM_ID,
+            "variant": _VARIANT["variant"],
+            "question": ("VARCHAR", "The question when the sheet was made."),
+            "response": ("VARCHAR", "The response that was rated, whatever the model has said since."),
+            "exported_metrics": ("VARCHAR[]", "The metrics that judged it when the sheet was made."),
+            "exported_values": ("DOUBLE[]", "Their values then."),
+        },
+    ),
 }
 
 
