@@ -94,7 +94,10 @@ def tiny_tokenizer(chat_template=None, frame="<s> $A"):
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    corpus = "다음 질문을 읽고 정답으로 가장 알맞은 것을 고르시요.\n### 질문: 선택지 정답 참고 무엇입니까 한국 사람\nAnswer"
+    corpus = (
+        "다음 질문을 읽고 정답으로 가장 알맞은 것을 고르시요.\n"
+        "### 질문: 선택지 정답 참고 무엇입니까 한국 사람\nAnswer"
+    )
     tokenizer.train_from_iterator([corpus] * 3, trainer)
     tokenizer.post_processor = processors.TemplateProcessing(
         single=frame, special_tokens=[("<s>", 1), ("</s>", 2)]

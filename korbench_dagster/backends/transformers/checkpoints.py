@@ -4,6 +4,7 @@ import glob
 import json
 import re
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -88,12 +89,13 @@ def base_of_adapter(folder: Path) -> str | None:
     """The base model, where the folder holds an adapter and no model of its own."""
     if not (folder / ADAPTER_CONFIG).is_file() or (folder / "config.json").is_file():
         return None
-    try:
-        return str(json.loads((folder / ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"])
-    except (ValueError, KeyError) as error:
-        raise KorbenchError(
-            f"{folder / ADAPTER_CONFIG} names no base model. Set `model` to the base and `adapter` to this folder."
-        ) from error
+    with suppress(ValueError, KeyError, TypeError):
+        if base := json.loads((folder / ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"]:
+            return str(base)
+    raise KorbenchError(
+        f"{folder / ADAPTER_CONFIG} names no base model. "
+        "Set `model` to the base and `adapter` to this folder."
+    )
 
 
 def has_tokenizer(folder: Path) -> bool:

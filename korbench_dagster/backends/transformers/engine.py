@@ -99,6 +99,7 @@ class Engine:
         indices: list[int],
     ) -> Iterator[tuple[int, Result]]:
         """Runs the tasks, and after running out of memory goes on with the rest on a smaller budget."""
+        before = vars(self.budget).copy()
         while indices:
             finished = set()
             try:
@@ -115,9 +116,10 @@ class Engine:
                 self.scorer.forget()
             free_memory()
             if not self.budget.shrink():
+                vars(self.budget).update(before)  # Or this item would slow every later cell to a crawl.
                 raise KorbenchError(
-                    "The model ran out of memory on a single item, even with the smallest batch. Set a smaller "
-                    "`max_length` or `dtype`, or `device_map: auto`. Finished items are kept."
+                    "The model ran out of memory on a single item, even with the smallest batch. "
+                    "Set a smaller `max_length` or `dtype`, or `device_map: auto`. Finished items are kept."
                 )
             logger.warning("Out of memory. Going on with %d tokens per pass.", self.budget.tokens)
 

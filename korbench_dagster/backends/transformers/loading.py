@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from korbench_dagster.backends.transformers.budget import is_out_of_memory
-from korbench_dagster.backends.transformers.checkpoints import Parts
+from korbench_dagster.backends.transformers.checkpoints import Checkpoint, Parts
 from korbench_dagster.backends.transformers.devices import Lease
 from korbench_dagster.backends.transformers.settings import TransformersSettings
 from korbench_dagster.errors import KorbenchError
@@ -60,10 +60,7 @@ def load(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]
         )
         model = _load_weights(parts, settings, placement)
         if parts.adapter is not None:
-            from peft import PeftModel
-
-            adapted = PeftModel.from_pretrained(model, parts.adapter.location, revision=parts.adapter.commit)
-            model = adapted.merge_and_unload()
+            model = _merge_adapter(model, parts.adapter)
     except KorbenchError:
         raise
     except (
@@ -74,6 +71,8 @@ def load(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]
         raise KorbenchError(
             f"{settings.model} has no usable tokenizer. Set `tokenizer` to a Hub name or a folder."
         )
+    if parts.weights.folder is not None or parts.adapter is not None:
+        _detach_from_files(model)
     return model.eval().requires_grad_(False), tokenizer
 
 
@@ -101,15 +100,30 @@ def _load_weights(parts: Parts, settings: TransformersSettings, placement: dict[
     return model
 
 
+def _merge_adapter(model: Any, adapter: Checkpoint) -> Any:
+    from peft import PeftModel
+
+    # By default an adapter made for another model only warns, and the base model would be scored in its name.
+    adapted = PeftModel.from_pretrained(
+        model, adapter.location, revision=adapter.commit, strict_adapter_check="error"
+    )
+    return adapted.merge_and_unload()
+
+
+def _detach_from_files(model: Any) -> None:
+    """On the CPU, weights stay mapped from their file, and a trainer that overwrites it would change them."""
+    for tensor in (*model.parameters(), *model.buffers()):
+        if tensor.device.type == "cpu":
+            tensor.data = tensor.data.clone()
+
+
 def _explain(error: Exception) -> str:
     if "trust_remote_code" in str(error):
         return "it brings its own code. If you trust that code, set `trust_remote_code: true`."
     if is_out_of_memory(error):
         return "it does not fit in memory. Set a smaller `dtype`, or `device_map: auto` to use several GPUs."
-    reason = " ".join(str(error).split())[:400]
-    return (
-        f"{reason} Check that its files are complete, and that the Hub can be reached if they are not local."
-    )
+    reason = " ".join(str(error).split())[:400].rstrip(".")
+    return f"{reason}. Check that its files are whole, and that the Hub can be reached if they are not local."
 
 
 def window_of(model: Any, settings: TransformersSettings) -> int | None:

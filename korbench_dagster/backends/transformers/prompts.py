@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +18,8 @@ from korbench_dagster.thinking import Split, opens_thinking, split_thinking
 _TAIL_CHARACTERS = 200
 _SETTLED_TOKENS = 12
 _THINKING_TOKEN = re.compile(r"think|thought|reasoning|<\|channel\|>|<\|message\|>", re.IGNORECASE)
+# Some templates print today's date, which would change the prompt, and so the answers, every day.
+_TEMPLATE_DATE = datetime(2025, 1, 1)
 Encoded = TypeVar("Encoded")
 
 
@@ -127,7 +130,8 @@ class Prompter:
             has_preface = settings.system_prompt and request.kind == "generate"
             return f"{settings.system_prompt}\n\n{request.text}" if has_preface else request.text
         thinking = False if request.kind == "likelihood" else settings.thinking
-        options = ({} if thinking is None else {"enable_thinking": thinking}) | settings.chat_template_kwargs
+        switch = {} if thinking is None else {"enable_thinking": thinking}
+        options = {"strftime_now": _TEMPLATE_DATE.strftime, **switch, **settings.chat_template_kwargs}
         try:
             text: str = self._tokenizer.apply_chat_template(
                 request.messages(settings.system_prompt),
@@ -174,8 +178,13 @@ class Prompter:
         ]
         encoded = self._contexts(contexts)
         if not self._is_causal:
+            # A blank option has no tokens, and would win with a probability of 1.
+            end = np.array([self._tokenizer.eos_token_id or 0])
             return [
-                [Span(np.concatenate([context, target]), len(context)) for target in self._encode(options)]
+                [
+                    Span(np.concatenate([context, target if len(target) else end]), len(context))
+                    for target in self._encode(options)
+                ]
                 for context, options in zip(encoded, endings, strict=True)
             ]
         # Tokenizing a long context again for every option would cost more than the forward pass on a GPU.
@@ -203,7 +212,7 @@ class Prompter:
 
 
 def _splice(context: Tokens, tail: Tokens, continued: list[Tokens]) -> list[Tokens] | None:
-    """Context and option as if tokenized whole, or None if the tail alone tokenizes differently near the join."""
+    """Context and option as if tokenized whole. None if the tail alone splits differently near the join."""
     undone = len(tail) - min(shared_length(tail, tokens) for tokens in continued)
     compared = undone + _SETTLED_TOKENS
     if compared >= len(tail) or not np.array_equal(context[-compared:], tail[-compared:]):

@@ -33,7 +33,7 @@ class Scorer(ABC):
     def score(self, spans: Sequence[Span]) -> Iterator[tuple[int, LogProbs]]:
         """Yields each span's index and log-probabilities, in any order."""
 
-    def forget(self) -> None:
+    def forget(self) -> None:  # noqa: B027
         """Frees whatever is held between calls."""
 
 

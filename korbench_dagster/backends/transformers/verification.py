@@ -45,7 +45,7 @@ def scorer_values(scorer: Scorer, sequences: list[Tokens]) -> Values:
 
 
 def batch_values(batch: Batch, sequences: list[Tokens]) -> Values:
-    """The logits after each sequence's last three tokens, with a row leaving on the way if there are several."""
+    """The logits after each sequence's last three tokens. Where there are several rows, one leaves."""
     if batch.is_single:
         return np.concatenate(
             [_drive(batch, [tokens]) for tokens in (sequences[2], sequences[1])], axis=0
