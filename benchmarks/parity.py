@@ -1,15 +1,18 @@
 """Compares KMMLU, KoBEST and CLIcK with lm-evaluation-harness on local rows. Exits 1 on any difference.
 
-    python benchmarks/parity.py DATA [--model NAME]
+    python benchmarks/parity.py DATA [--model NAME] [--rows N]
 
 DATA holds kmmlu/<Subject>-{test,dev}.jsonl, kobest/<task>/test.jsonl and CLIcK's folders under click/.
 The harness builds its requests from its own task files and its own reading of the rows.
+KoBEST is compared at 5 shots too, with the last ten rows of each file standing in for its training split.
 """
 
 import argparse
 import json
+import logging
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,10 +117,15 @@ def comparisons(data: Path) -> Iterator[tuple[str, int, list[Pair]]]:
             yield f"kmmlu/{subset}", shots, pair_up(Kmmlu, test.parent, subset, shots, task)
     for test in sorted((data / "kobest").glob("*/test.jsonl")):
         subset = test.parent.name
-        # The harness opens every split even without shots.
-        splits = dict.fromkeys(("train", "validation", "test"), rows_of(test))
-        task = harness_task(f"kobest/kobest_{subset}.yaml", splits, 0)
-        yield f"kobest/{subset}", 0, pair_up(Kobest, data / "kobest", subset, 0, task)
+        rows = rows_of(test)
+        for shots, scored in ((0, rows), (5, rows[:-10])):
+            splits = {"train": rows[-10:], "validation": rows[-10:], "test": scored}
+            task = harness_task(f"kobest/kobest_{subset}.yaml", splits, shots)
+            with tempfile.TemporaryDirectory() as scratch:
+                for split, part in splits.items():
+                    Path(scratch, f"{subset}-{split}.json").write_text(json.dumps(part), encoding="utf-8")
+                pairs = pair_up(Kobest, Path(scratch), subset, shots, task)
+            yield f"kobest/{subset}", shots, pairs
     for folder in sorted((data / "click").glob("*/*/")):
         subset = folder.name.split()[-1].lower()
         name = CLICK_TASKS.get(subset, f"cul_{subset}")
@@ -152,27 +160,31 @@ def likelihood_gaps(model: str, pairs: list[Pair]) -> list[float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--model", help="also compare log-likelihoods, on the shortest row of each task")
+    parser.add_argument("--model", help="also compare this model's log-likelihoods")
+    parser.add_argument("--rows", type=int, help="on only this many rows of each task, the shortest")
     arguments = parser.parse_args()
     datasets.disable_progress_bars()
+    logging.getLogger("lm_eval").setLevel(logging.ERROR)
     different = 0
-    shortest: dict[tuple[str, int], Pair] = {}
+    scored: list[tuple[str, Pair]] = []
     for name, shots, pairs in comparisons(arguments.data):
-        equal = [pair for pair in pairs if pair.agrees()]
+        equal = sorted(filter(Pair.agrees, pairs), key=lambda pair: len(pair.ours.text.encode()))
         documented = sum(name.startswith("click") and pair.agrees_but_for_option_e() for pair in pairs)
         different += len(pairs) - len(equal) - documented
-        print(f"{name}, {shots} shots: {len(equal)} of {len(pairs)} equal, {documented} differ as documented")
-        key = (name if name.startswith("kobest") else name.partition("/")[0], shots)
-        for pair in equal:
-            shortest[key] = min(shortest.get(key, pair), pair, key=lambda one: len(one.ours.text.encode()))
-    if not shortest:
+        task = f"{name}, {shots} shots"
+        print(f"{task}: {len(equal)} of {len(pairs)} prompts equal, {documented} differ as documented")
+        scored += [(task, pair) for pair in equal[: arguments.rows]]
+    if not scored:
         sys.exit(f"No rows under {arguments.data} could be compared. See --help for the layout.")
     if arguments.model:
-        for (name, shots), gap in zip(
-            shortest, likelihood_gaps(arguments.model, [*shortest.values()]), strict=True
+        gaps = defaultdict(list)
+        for (task, _), gap in zip(
+            scored, likelihood_gaps(arguments.model, [p for _, p in scored]), strict=True
         ):
-            print(f"{name}, {shots} shots: log-likelihoods differ by at most {gap:.1e}")
-            different += gap > TOLERANCE
+            gaps[task].append(gap)
+        for task, found in gaps.items():
+            print(f"{task}: log-likelihoods of {len(found)} rows differ by at most {max(found):.1e}")
+            different += not all(gap <= TOLERANCE for gap in found)
     return int(different > 0)
 
 

@@ -19,6 +19,10 @@ def delimited(rows, delimiter=",", ending="\n", **dialect):
     return text.getvalue()
 
 
+def typed_with_spaces(rows):
+    return "\n".join(", ".join('"' + cell.replace('"', '""') + '"' for cell in row) for row in rows).encode()
+
+
 def records(rows):
     return [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
 
@@ -67,6 +71,7 @@ FORMS = {
     "tabs.csv": lambda rows: delimited(rows, "\t").encode(),
     "tabs.tsv": lambda rows: delimited(rows, "\t").encode(),
     "quoted.CSV": lambda rows: delimited(rows, quoting=csv.QUOTE_ALL).encode(),
+    "typed_with_spaces.csv": typed_with_spaces,
     "sep_line.csv": lambda rows: ("sep=|\n" + delimited(rows, "|")).encode(),
     "converted_to_crlf.csv": lambda rows: delimited(rows).replace("\n", "\r\n").encode(),
     "title.csv": lambda rows: delimited(titled(rows)).encode(),
@@ -78,6 +83,12 @@ FORMS = {
     "title.xlsx": lambda rows: workbook(with_empty_rows(titled(rows))),
     "array.json": lambda rows: json.dumps(records(rows), indent=2).encode(),
     "wrapped.json": lambda rows: json.dumps({"version": 1, "data": records(rows)}).encode(),
+    "columns.json": lambda rows: json.dumps(
+        {name: cells for name, *cells in zip(*rows, strict=True)}
+    ).encode(),
+    "pandas.json": lambda rows: json.dumps(
+        {name: dict(enumerate(cells)) for name, *cells in zip(*rows, strict=True)}
+    ).encode(),
     "lines.json": lambda rows: json_lines(rows).encode("utf-8-sig"),
     "lines.jsonl": lambda rows: json_lines(rows).encode(),
     "cp949.jsonl": lambda rows: json_lines(rows).encode("cp949"),

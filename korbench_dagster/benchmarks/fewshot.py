@@ -43,7 +43,7 @@ class _Picker:
             others = (row for row in self._rows if not _asks_the_same(row, item))
         else:
             drawn = self._random.sample(self._rows, min(self._shots + self._spare, len(self._rows)))
-            others = (row for row in drawn if row.item_id != item.item_id and not _is_copy(row, item))
+            others = (row for row in drawn if row.is_example or not _is_copy(row, item))
         examples = list(islice(others, self._shots))
         if self._random is not None and len(examples) < self._shots:
             rest = (row for row in self._rows if row not in examples and not _asks_the_same(row, item))

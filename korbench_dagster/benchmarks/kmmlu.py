@@ -31,6 +31,14 @@ _SUBJECTS_BY_DOMAIN = {
     """,
 }
 DOMAINS = {subject: domain for domain, names in _SUBJECTS_BY_DOMAIN.items() for subject in names.split()}
+# Every other subject has 1,000 test rows.
+_SMALL_SUBJECTS = {
+    **dict.fromkeys(("accounting", "education", "health", "korean_history", "patent"), 100),
+    "economics": 130,
+    **dict.fromkeys(("criminal_law", "real_estate", "taxation"), 200),
+    **dict.fromkeys(("math", "political_science_and_sociology"), 300),
+    **dict.fromkeys(("chemistry", "maritime_engineering"), 600),
+}
 _LETTERS = ("A", "B", "C", "D")
 _ASK_FOR_LETTER = "다음 문제를 읽고 정답의 알파벳만 답하세요.\n\n"
 
@@ -38,6 +46,7 @@ _ASK_FOR_LETTER = "다음 문제를 읽고 정답의 알파벳만 답하세요.\
 class Kmmlu(SplitDataset):
     title = "KMMLU"
     source = HubSource("HAERAE-HUB/KMMLU")
+    published_rows = dict.fromkeys(DOMAINS, 1000) | _SMALL_SUBJECTS
     subset_names = tuple(DOMAINS)
     example_split = "dev"
     file_example = "Accounting-test.csv"

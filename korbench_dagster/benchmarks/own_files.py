@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from korbench_dagster.benchmarks.base import Listing
 from korbench_dagster.benchmarks.choice import ChoiceBenchmark
+from korbench_dagster.benchmarks.item_ids import subset_of_file
 from korbench_dagster.benchmarks.option_lists import option_labels, option_lines, plain_prompt
 from korbench_dagster.benchmarks.split_dataset import FileSettings
 from korbench_dagster.errors import KorbenchError, suggest
@@ -15,6 +16,7 @@ from korbench_dagster.readers import TABLE_SUFFIXES, Row, as_text, compose_hangu
 from korbench_dagster.records import Item, Protocol
 from korbench_dagster.settings import require
 
+LONE_SUBSET = "default"
 _FIELDS = ("question", "options", "passage", "category")
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 
@@ -58,6 +60,11 @@ class OwnFiles(ChoiceBenchmark[S]):
         for name in names:
             find_by_stem(names, PurePosixPath(name).stem)  # refuses one file saved in two formats
         return names
+
+    def subset_of(self, file_name: str) -> str:
+        """A folder has a subset for each file. A lone file can be renamed or converted, and keep its ids."""
+        is_lone = PurePosixPath(self.settings.path or "").suffix == PurePosixPath(file_name).suffix
+        return LONE_SUBSET if is_lone else subset_of_file(file_name)
 
     def shows_passage(self) -> bool:
         return self.settings.template is None or "passage" in _fields_of(self.settings.template)

@@ -13,7 +13,7 @@ from korbench_dagster.benchmarks.item_ids import subset_named, with_item_ids
 from korbench_dagster.errors import KorbenchError, suggest
 from korbench_dagster.readers import ReadOptions, Row, column_key, read_table, table_names
 from korbench_dagster.readers.splits import CARD, SplitFile, file_by_name, files_in_card
-from korbench_dagster.records import Item
+from korbench_dagster.records import Defect, Item, Protocol, Request
 from korbench_dagster.settings import require
 
 
@@ -29,6 +29,10 @@ class SplitDataset(ChoiceBenchmark[FileSettings]):
         "korbench_dagster.benchmarks.split_dataset",
         "korbench_dagster.benchmarks.item_ids",
     )
+    defect_kinds = {  # noqa: RUF012
+        **ChoiceBenchmark.defect_kinds,
+        "repeats_example": "No scored item is also a few-shot example.",
+    }
     subset_names: ClassVar[Collection[str]]
     other_spellings: ClassVar[Mapping[str, str]] = {}  # beyond case and punctuation, which never matter
     test_split: ClassVar[str] = "test"
@@ -83,6 +87,28 @@ class SplitDataset(ChoiceBenchmark[FileSettings]):
             ]
         )
 
+    def requests(
+        self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol
+    ) -> list[Request]:
+        if shots == 0 or self.settings.fewshot == "per_item":
+            return super().requests(items, pool, shots, protocol)
+        examples = {_content(row) for row in pool if row.is_example}
+        requests = []
+        for is_repeated, run in groupby(items, key=lambda item: _content(item) in examples):
+            for part in ([item] for item in run) if is_repeated else [list(run)]:
+                rows = _with_stand_in(pool, part[0], shots) if is_repeated else pool
+                requests += super().requests(part, rows, shots, protocol)
+        return requests
+
+    def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
+        yield from super().defects(items)
+        examples = {_content(item) for item in items if item.is_example}
+        for item in items:
+            if not item.is_example and _content(item) in examples:
+                yield Defect(
+                    item.item_id, "repeats_example", "The same question is among the few-shot examples."
+                )
+
     def split_by_name(self, file: SplitFile) -> str:
         """The split of a file that no card describes."""
         return file.split or (self.test_split if file.config in self.subset_names else "")
@@ -120,6 +146,18 @@ class SplitDataset(ChoiceBenchmark[FileSettings]):
                 raise KorbenchError(
                     f"Several files could be the {split} rows of '{config}': {', '.join(names)}. Keep one."
                 )
+
+
+def _content(item: Item) -> tuple[object, ...]:
+    return item.subset, item.passage, item.question, item.choices
+
+
+def _with_stand_in(pool: Sequence[Item], item: Item, shots: int) -> list[Item]:
+    """The examples for a test row that is one of them. Where too few are left, test rows fill the gap."""
+    others = [row for row in pool if row.subset == item.subset and _content(row) != _content(item)]
+    examples = [row for row in others if row.is_example]
+    tests = [replace(row, is_example=True) for row in others if not row.is_example]
+    return examples + tests[: max(shots - len(examples), 0)]
 
 
 def complete_rows(path: Path, columns: Sequence[str], options: ReadOptions) -> list[Row]:

@@ -34,10 +34,13 @@ def read_delimited(path: Path, schema: Schema, options: ReadOptions, verbatim: b
     declared = _SEP_LINE.match(text)
     if declared:
         text = text[declared.end() :]
+    if not text.strip(" \t\r\n,;"):
+        text = ""
     delimiter = options.separator or (
         declared[1] if declared else _detect_delimiter(path, text, schema, options)
     )
-    lines = _all_lines(path, text, delimiter)
+    header = find_header(_head(path, text, delimiter, options), schema, options.header_row)
+    lines = _all_lines(path, text, delimiter, spaced=header is not None and _is_spaced(header))
     table = grid_table(path, lines, schema, options.header_row, unit="line", verbatim=verbatim)
     top = find_header(lines, schema, options.header_row)
     if top is not None:
@@ -45,12 +48,24 @@ def read_delimited(path: Path, schema: Schema, options: ReadOptions, verbatim: b
     return table
 
 
+def _head(path: Path, text: str, delimiter: str, options: ReadOptions) -> list[Line]:
+    """The lines among which the header may be."""
+    head: list[Line] = []
+    with suppress(KorbenchError):  # The wrong delimiter may fail anywhere; the right one reports later.
+        lines = _parse(path, text[: 4 * limits.CELL_CHARACTERS], delimiter, strict=False)
+        head.extend(islice(lines, limits.HEADER_SEARCH_ROWS + (options.header_row or 0)))
+    return head
+
+
+def _is_spaced(header: Line) -> bool:
+    """Whether a space follows each delimiter, as in a typed "a, b, c"."""
+    first, *rest = (str(cell).startswith(" ") for cell in header.cells[: filled_width(header.cells)])
+    return not first and bool(rest) and all(rest)
+
+
 def _detect_delimiter(path: Path, text: str, schema: Schema, options: ReadOptions) -> str:
     def fit(delimiter: str) -> tuple[int, ...]:
-        head: list[Line] = []
-        with suppress(KorbenchError):  # The wrong delimiter may fail anywhere; the right one reports later.
-            lines = _parse(path, text[: 4 * limits.CELL_CHARACTERS], delimiter, strict=False)
-            head.extend(islice(lines, limits.HEADER_SEARCH_ROWS + (options.header_row or 0)))
+        head = _head(path, text, delimiter, options)
         top = find_header(head, schema, options.header_row)
         if top is None:
             return (-len(schema.required) - 1,)
@@ -60,27 +75,34 @@ def _detect_delimiter(path: Path, text: str, schema: Schema, options: ReadOption
     return max("\t,;" if path.suffix.lower() == ".tsv" else ",\t;", key=fit)
 
 
-def _all_lines(path: Path, text: str, delimiter: str) -> list[Line]:
+def _all_lines(path: Path, text: str, delimiter: str, *, spaced: bool) -> list[Line]:
     try:
-        return list(_parse(path, text, delimiter))
+        return list(_parse(path, text, delimiter, spaced=spaced))
     except _TextAfterQuoteError:
         # Many programs write tab-separated text with no quoting, where a quote is part of the cell.
         if delimiter != "\t" or '""' in text:
             raise
-        return list(_parse(path, text, delimiter, quoted=False))
+        return list(_parse(path, text, delimiter, spaced=spaced, quoted=False))
 
 
 def _parse(
-    path: Path, text: str, delimiter: str, *, strict: bool = True, quoted: bool = True
+    path: Path, text: str, delimiter: str, *, strict: bool = True, spaced: bool = False, quoted: bool = True
 ) -> Iterator[Line]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
     quoting: Final = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=strict, quoting=quoting)
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=delimiter,
+        strict=strict,
+        quoting=quoting,
+        skipinitialspace=spaced,
+    )
     number, cell_count = 1, 0
     try:
         for count, cells in enumerate(reader):
             cell_count += len(cells)
-            limits.check_shape(path, rows=count, columns=len(cells), cells=cell_count)
+            if strict:
+                limits.check_shape(path, rows=count, columns=len(cells), cells=cell_count)
             if filled_width(cells):
                 yield Line(number, [*cells])
             number = reader.line_num + 1

@@ -30,14 +30,28 @@ def read_excel(path: Path, schema: Schema, options: ReadOptions, verbatim: bool)
             warnings.simplefilter("ignore")  # about styles and extensions, which are not read
             workbook = load_workbook(file, read_only=True, data_only=True, keep_links=False)
             sheet = _choose_sheet(path, workbook.worksheets, schema, options)
-            lines = _SheetNotes(path, sheet).apply(list(_lines(path, sheet)))
+            notes = _SheetNotes(path, sheet)
+            lines = notes.apply(list(_lines(path, sheet)))
     except KorbenchError:
         raise
     except Exception as error:  # openpyxl has no exception of its own for a damaged file
         raise KorbenchError(
             f"{path} is not a readable XLSX workbook ({error}). Save it again as .xlsx."
         ) from None
+    if top := find_header(lines, schema, options.header_row):
+        lines = _with_flat_header(lines, top, notes.last_row_merged_with(top.number))
     return grid_table(path, lines, schema, options.header_row, unit="row", verbatim=verbatim)
+
+
+def _with_flat_header(lines: list[Line], top: Line, last_row: int) -> list[Line]:
+    """Joins a header of several rows, such as 보기 above ① to ④. The lowest name in a column counts."""
+    header = Line(top.number, list(top.cells))
+    for line in lines:
+        if top.number < line.number <= last_row:
+            for column, name in enumerate(line.names, 1):
+                if name:
+                    _put(header.cells, column, name)
+    return [header if line is top else line for line in lines if not top.number < line.number <= last_row]
 
 
 def _check_archive(path: Path) -> None:
@@ -79,9 +93,8 @@ def _lines(path: Path, sheet: Any) -> Iterator[Line]:
             raise ValueError("it has more rows than a sheet can hold")
         cells = [_shown(cell, sheet.parent.epoch) for cell in row]
         cell_count += len(cells)
-        characters += sum(
-            len(cell) for cell in cells if isinstance(cell, str)
-        )  # a shared string is stored once
+        # A shared string is stored once, so the archive's size does not bound this.
+        characters += sum(len(cell) for cell in cells if isinstance(cell, str))
         limits.check_shape(path, rows=number - 1, columns=len(cells), cells=cell_count)
         limits.check_bytes(path, characters, expanded=True)
         if width := filled_width(cells):
@@ -152,6 +165,14 @@ class _SheetNotes:
                     if row in rows:
                         _put(rows[row], column, value)
         return [Line(*numbered) for numbered in sorted(rows.items())]
+
+    def last_row_merged_with(self, row: int) -> int:
+        """Where a header that starts in this row ends.
+
+        A lone merged column is a label at the side of the table, and the rows beside it are data.
+        """
+        ends = sorted(last for _, first, _, last in self._merged if first <= row < last)
+        return ends[0] if len(ends) > 1 else row
 
     def _check_work(self) -> None:
         merged_cells = sum(

@@ -49,8 +49,8 @@ def read_json(path: Path, schema: Schema, options: ReadOptions, verbatim: bool) 
     document, rest = _decode(path, text[start:], first_line)
     if rest.strip():
         return record_table(path, _json_lines(path, text), schema, unit="line", verbatim=verbatim)
-    if isinstance(document, dict) and path.suffix.lower() == ".json" and not _is_record(document, schema):
-        document = _unwrap(path, document)
+    if isinstance(document, dict) and path.suffix.lower() == ".json":
+        document = _from_columns(document) if _is_record(document, schema) else _unwrap(path, document)
     if not isinstance(document, list):
         return record_table(path, [(first_line, document)], schema, unit="line", verbatim=verbatim)
     limits.check_shape(path, rows=len(document))
@@ -59,6 +59,14 @@ def read_json(path: Path, schema: Schema, options: ReadOptions, verbatim: bool) 
 
 def _is_record(document: dict[str, Any], schema: Schema) -> bool:
     return bool(schema.required) and not schema.missing(document)
+
+
+def _from_columns(document: dict[str, Any]) -> Any:
+    """The records of {"question": {"0": ...}}, as pandas saves by default, or of {"question": [...]}."""
+    columns = [dict(enumerate(cells)) if isinstance(cells, list) else cells for cells in document.values()]
+    if len(columns) < 2 or not all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
+        return document
+    return [dict(zip(document, (cells[row] for cells in columns), strict=True)) for row in columns[0]]
 
 
 def _unwrap(path: Path, document: dict[str, Any]) -> Any:

@@ -77,7 +77,7 @@ def test_an_explicit_mapping(tmp_path):
         "category": "단원",
     }
     assert items_of(tmp_path, [["제목"], header, *ROWS], columns=columns) == ITEMS
-    assert items_of(tmp_path, [ENGLISH, *ROWS], columns={"category": False})[1].item_id == "exam/1"
+    assert items_of(tmp_path, [ENGLISH, *ROWS], columns={"category": False})[1].item_id == "default/1"
 
 
 @pytest.mark.parametrize(
@@ -157,6 +157,8 @@ def test_numbers_from_zero_are_never_guessed(tmp_path):
     rows = [["question", "option0", "option1", "answer"], ["어디?", "서울", "부산", "1"]]
     with pytest.raises(KorbenchError, match="gold_format: zero_based"):
         items_of(tmp_path, rows)
+    with pytest.raises(KorbenchError, match="gold_format: zero_based"):
+        items_of(tmp_path, [rows[0], ["어디?", "서울", "부산", "１"]])
     assert items_of(tmp_path, rows, gold_format="zero_based")[0].gold == 1
     assert gold_of(tmp_path, "0", gold_format="zero_based") == 0
 
@@ -189,7 +191,7 @@ def test_refusals(tmp_path, text, message):
 @pytest.mark.parametrize(("own_ids", "keys"), [("x y z", "x y z"), ("x x z", "0 1 z"), ("1 2 2", "0 1 2")])
 def test_keys_are_own_ids_where_unique(tmp_path, own_ids, keys):
     rows = [["번호", "문제", "A", "B", "정답"], *([own, "q", "x", "y", "A"] for own in own_ids.split())]
-    assert [item.item_id for item in items_of(tmp_path, rows)] == [f"exam/{key}" for key in keys.split()]
+    assert [item.item_id for item in items_of(tmp_path, rows)] == [f"default/{key}" for key in keys.split()]
 
 
 def test_reserved_and_absent_categories(tmp_path):
@@ -197,7 +199,7 @@ def test_reserved_and_absent_categories(tmp_path):
         ["category", "question", "A", "B", "answer"],
         *([name, "q", "x", "y", "A"] for name in ("all", "all_", "macro", "")),
     ]
-    assert [item.subset for item in items_of(tmp_path, rows)] == ["all_", "all__", "macro_", "exam"]
+    assert [item.subset for item in items_of(tmp_path, rows)] == ["all_", "all__", "macro_", "default"]
 
 
 def test_a_folder_gives_a_subset_for_each_file(tmp_path):

@@ -48,7 +48,24 @@ def test_kmmlu_prompts_and_shots(tmp_path):
     assert requests_of(benchmark, pool, 0, "option_text")[0].text == "첫 임금은?\n정답："
 
 
+def test_a_test_row_that_is_also_an_example(tmp_path):
+    write(tmp_path, "Math-test.csv", delimited([*KMMLU, KMMLU_DEV[2], ["셋째", "1", "a", "b", "c", "d"]]))
+    write(tmp_path, "Math-dev.csv", delimited(KMMLU_DEV))
+
+    def shown(**settings):
+        requests = requests_of(*load(Kmmlu, tmp_path, **settings), 5)
+        assert [request.item_id for request in requests] == ["math/0", "math/1", "math/2"]
+        return [[shot.prompt.partition("\n")[0] for shot in request.shots] for request in requests]
+
+    usual = [f"예시 {n}" for n in range(5)]
+    assert shown() == [usual, ["예시 0", "예시 2", "예시 3", "예시 4", "첫 임금은?"], usual]
+    assert sorted(shown(fewshot="per_item")[1]) == usual  # as the harness shows it
+    benchmark, pool = load(Kmmlu, tmp_path)
+    assert [(d.item_id, d.kind) for d in benchmark.defects(pool)] == [("math/1", "repeats_example")]
+
+
 def test_kmmlu_has_45_subjects_in_four_domains():
+    assert (len(Kmmlu.published_rows), sum(Kmmlu.published_rows.values())) == (45, 35_030)
     assert Counter(DOMAINS.values()) == {"applied_science": 12, "humss": 11, "other": 11, "stem": 11}
 
 
@@ -160,8 +177,8 @@ def test_click_prints_every_option_and_keeps_rows_with_one_id(tmp_path):
         "질문: 무엇?\n보기:\nA:가, B: 나, C: 다, D: 라\n정답:"
     )
     assert five.text == (
-        "주어진 맥락을 천천히 읽고, 질문에 대한 적절한 정답을 A, B, C, D, E 중에 골라 알파벳 하나로 답하시오.\n\n"
-        "맥락: 글\n질문: 무엇?\n보기:\nA:가, B: 나, C: 다, D: 라, E: 마\n정답:"
+        "주어진 맥락을 천천히 읽고, 질문에 대한 적절한 정답을 A, B, C, D, E 중에 골라 "
+        "알파벳 하나로 답하시오.\n\n맥락: 글\n질문: 무엇?\n보기:\nA:가, B: 나, C: 다, D: 라, E: 마\n정답:"
     )
     assert five.continuations == (" A", " B", " C", " D", " E")
 

@@ -37,7 +37,7 @@ def test_wrong_options_are_the_nearest_words(tmp_path, monkeypatch, distance, fo
             for other, _ in entries
             if other != word
         }
-        assert (item.item_id, item.choices[item.gold]) == (f"words/{word}", word)
+        assert (item.item_id, item.choices[item.gold]) == (f"default/{word}", word)
         assert item.question.endswith(definition)
         assert sorted(gaps[other] for other in wrong_options(item)) == sorted(gaps.values())[:4]
 
@@ -96,7 +96,7 @@ def test_columns_template_and_defects(tmp_path):
     columns = {"word": "말", "definition": "새김"}
     benchmark, items = load(Vocabulary, path, columns=columns, options=2, template="{question}?\n{options}")
     assert benchmark.prompt(items[1], "label", 0).startswith("큰 짐승?\nA. 사")
-    assert [(d.item_id, d.kind) for d in benchmark.defects(items)] == [("words/사과", "word_in_definition")]
+    assert [(d.item_id, d.kind) for d in benchmark.defects(items)] == [("default/사과", "word_in_definition")]
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,13 @@ def test_a_header_merged_over_two_rows_is_not_read_as_a_row(tmp_path):
     assert [row.text(name) for name in ("q", "①", "②", "a")] == ["문제", "가", "나", "1"]
 
 
+def test_a_label_merged_down_the_side_is_no_header(tmp_path):
+    content = workbook(
+        [["1교시", "q", "a"], [None, "1", "2"], [None, "3", "4"]], lambda s: s.merge_cells("A1:A3")
+    )
+    assert [row.text("q") for row in read(tmp_path, content)] == ["1", "3"]
+
+
 def test_a_wrong_declared_range_hides_no_rows(tmp_path):
     content = with_sheet_xml(workbook([["q", "a"], ["1", "2"], ["3", "4"]]), b"A1:B3", b"A1:B2")
     assert len(read(tmp_path, content)) == 2

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from korbench_dagster.benchmarks.item_ids import subset_named, subset_of_file, with_item_ids
+from korbench_dagster.benchmarks.item_ids import subset_named, with_item_ids
 from korbench_dagster.benchmarks.multiple_choice.columns import Columns, read_exam
 from korbench_dagster.benchmarks.multiple_choice.gold import GoldFormat, read_gold
 from korbench_dagster.benchmarks.multiple_choice.options import read_options
@@ -45,7 +45,7 @@ class MultipleChoice(OwnFiles[MultipleChoiceSettings]):
             written = single_value(row, layout.answer)
             yield Item(
                 item_id=single_value(row, layout.id).strip(),
-                subset=subset_named(single_value(row, layout.category)) or subset_of_file(name),
+                subset=subset_named(single_value(row, layout.category)) or self.subset_of(name),
                 question=question,
                 passage=passage if passage.strip() else None,
                 choices=choices,

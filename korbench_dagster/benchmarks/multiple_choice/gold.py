@@ -41,7 +41,7 @@ def read_gold(
         raise row.error("the answer is empty. Fill it in, or remove the row.")
     shown = repr(written[:60])
     position = None if form == "text" else position_of(written)
-    is_number = written.strip().isascii() and written.strip()[0].isdigit()
+    is_number = written.strip()[0].isdecimal()
     if form == "zero_based":
         position = position + 1 if position is not None and is_number else None
     by_label = position if position in range(len(choices)) else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from korbench_dagster.benchmarks.item_ids import subset_of_file, with_item_ids
+from korbench_dagster.benchmarks.item_ids import with_item_ids
 from korbench_dagster.benchmarks.own_files import OwnFiles, OwnFileSettings
 from korbench_dagster.errors import KorbenchError
 from korbench_dagster.readers import MissingColumnsError, Row, read_table
@@ -54,7 +54,7 @@ class Vocabulary(OwnFiles[VocabularySettings]):
     def _items_in(self, name: str, path: Path) -> Iterator[Item]:
         from korbench_dagster.benchmarks.vocabulary.distractors import balanced_positions, nearest_words
 
-        settings, subset = self.settings, subset_of_file(name)
+        settings, subset = self.settings, self.subset_of(name)
         rows = self._entries(path)
         words, definitions = [word for word, _ in rows], [definition for _, definition in rows]
         wrong_options = nearest_words(
