@@ -9,19 +9,17 @@ WITH verdicts AS (
 
 observations AS (
     SELECT
-        unnest(['all', scores.subset] || items.groups) AS subset,
+        unnest(list_concat(['all', scores.subset], items.groups)) AS subset,
         scores.metric, scores.item_id, scores.value, scores.weight, scores.outcome
     FROM scores JOIN items USING (item_id)
     UNION ALL
     SELECT
-        unnest(['instruction:' || instruction_id, 'category:' || split_part(instruction_id, ':', 1)] || groups),
+        unnest(list_concat(instruction_groups(instruction_id), groups)),
         'instruction_' || verdict, item_id, passed::INTEGER, 1, outcome
     FROM verdicts JOIN (SELECT DISTINCT item_id, outcome FROM scores) USING (item_id)
     UNION ALL
     SELECT
-        unnest(list_distinct(flatten(list(
-            ['instruction:' || instruction_id, 'category:' || split_part(instruction_id, ':', 1)]
-        )))),
+        unnest(list_distinct(flatten(list(instruction_groups(instruction_id))))),
         'prompt_' || verdict, item_id, bool_and(passed)::INTEGER, 1, outcome
     FROM verdicts JOIN (SELECT DISTINCT item_id, outcome FROM scores) USING (item_id)
     GROUP BY verdict, item_id, outcome
@@ -45,7 +43,7 @@ questions AS (
 means AS (
     SELECT
         subset, metric, mean AS value, count(*) AS n_items,
-        sum(COLUMNS('^n$|^n_')),
+        sum(COLUMNS('^n$|^n_'))::BIGINT,
         bool_and(questions.n = 1 AND points IN (0, 1)) AS is_binomial,
         sum(((points::DOUBLE - mean * questions.n) ** 2)::DECIMAL(38, 18))::DOUBLE / sum(questions.n) ** 2
             * count(*) / greatest(count(*) - 1, 1) AS variance
@@ -116,7 +114,7 @@ SELECT
     avg(value ORDER BY subset) AS value,
     avg(value ORDER BY subset) - sqrt(sum((value - ci_low) ** 2 ORDER BY subset)) / count(*) AS ci_low,
     avg(value ORDER BY subset) + sqrt(sum((ci_high - value) ** 2 ORDER BY subset)) / count(*) AS ci_high,
-    sum(COLUMNS('^n$|^n_'))
+    sum(COLUMNS('^n$|^n_'))::BIGINT
 FROM intervals
 WHERE subset IN (SELECT subset FROM items)
 GROUP BY intervals.metric

@@ -1,0 +1,27 @@
+-- The project's current results and the published ones in one list, for each subset and metric that has a
+-- published figure. Prompts, decoding and scoring differ, so it has no rank, and is ordered by name.
+--
+-- @subset: As in metrics.
+-- @origin: project or published.
+-- @model: The model's name in korbench.yaml, or in the source.
+-- @shots: NULL where the source does not say.
+-- @protocol: For a published result, the nearest of korbench's protocols.
+-- @ci_low: The lower end of the 95% interval. NULL for a published result.
+-- @ci_high: The upper end of that interval.
+-- @source: Where it was published.
+-- @note: Why a published result may differ from korbench's, or that the project's covers other items.
+WITH own AS (
+    SELECT
+        benchmark, benchmark_type, subset, metric, 'project' AS origin, model, shots, protocol, value, ci_low, ci_high,
+        CASE WHEN is_limited OR is_partial THEN 'Not the whole of the published benchmark.' END AS note
+    FROM metrics JOIN current_cells USING (model, benchmark, shots, protocol)
+    SEMI JOIN published_results USING (benchmark_type, subset, metric)
+    WHERE NOT current_cells.is_sample
+)
+
+FROM own
+UNION ALL BY NAME
+SELECT *, 'published' AS origin
+FROM published_results
+JOIN (SELECT DISTINCT benchmark, benchmark_type, subset, metric FROM own) USING (benchmark_type, subset, metric)
+ORDER BY benchmark, metric, subset, origin, model, shots

@@ -1,0 +1,24 @@
+-- Two models on the same items. One row per subset, metric and pair of current cells with the same benchmark,
+-- shots and protocol. Each pair appears once, with model_a before model_b in the order of names.
+--
+-- @subset: As in metrics.
+-- @model_a: The first model.
+-- @model_b: The second model.
+-- @difference: value_a minus value_b.
+-- @ci_low: The lower end of the difference's 95% interval, not adjusted for other tests.
+-- @ci_high: The upper end of that interval.
+-- @p_value: Two-sided.
+-- @p_adjusted: Holm's correction over all pairs with this benchmark, shots, protocol, subset and metric.
+-- @is_significant: Whether p_adjusted is below 0.05.
+-- @test: mcnemar_exact, paired_t, stratified_t for a macro mean, or sign where every question differs alike.
+-- @value_a: The first model's value.
+-- @value_b: The second model's value.
+-- @n_items: The questions that both were given.
+-- @n_a_better: For McNemar's test, the questions that only model_a got right.
+-- @n_b_better: For McNemar's test, the questions that only model_b got right.
+SELECT
+    benchmark, shots_a AS shots, protocol, subset, metric, model_a, model_b,
+    difference, ci_low, ci_high, p_value, p_adjusted, p_adjusted < 0.05 AS is_significant, test,
+    value_a, value_b, n_items, n_a_better, n_b_better, is_sample, is_limited, is_partial
+FROM paired_tests
+WHERE model_a <> model_b
