@@ -11,7 +11,7 @@ from korbench_dagster.hashing import FileHashes
 from korbench_dagster.lockfile import LockFile
 from korbench_dagster.records import Kind, Protocol
 from korbench_dagster.registry import backend_class
-from korbench_dagster.warehouse.store import STATE_FOLDER, Store
+from korbench_dagster.warehouse.store import STATE_FOLDER, Key, Store
 
 
 class Cell(NamedTuple):
@@ -21,6 +21,9 @@ class Cell(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.model} on {self.benchmark}, {self.shots}-shot"
+
+    def key(self, stage: str) -> Key:
+        return stage, self.benchmark, self.model, str(self.shots)
 
 
 class NotApplicableError(KorbenchError):

@@ -91,6 +91,8 @@ class Benchmark(ABC, Generic[S]):
     defect_kinds: ClassVar[Mapping[str, str]] = {}  # name -> description; each is an asset check
     # Modules or packages, beyond the class's own, whose change must redo that stage.
     reading_code: ClassVar[tuple[str, ...]] = ("korbench_dagster.readers",)
+    reading_sql: ClassVar[tuple[str, ...]] = ()  # files in assets_sql/ that `read` runs, as "steps/<name>"
+    prompt_code: ClassVar[tuple[str, ...]] = ()
     scoring_code: ClassVar[tuple[str, ...]] = ()
     scoring_libraries: ClassVar[tuple[str, ...]] = ()  # distributions whose version can move a verdict
     # A file in assets_sql/steps/ that turns answers into values, for metrics defined in SQL.

@@ -27,6 +27,7 @@ class ChoiceBenchmark(Benchmark[S]):
         "repeated_options": "No item lists the same option twice.",
         "repeated_gold": "No item lists its right answer twice.",
     }
+    prompt_code = ("korbench_dagster.benchmarks.fewshot", "korbench_dagster.benchmarks.option_lists")
     scoring_code = ("korbench_dagster.benchmarks.choice_scoring", "korbench_dagster.korean.answers")
     wordings: ClassVar[int] = 1
     default_max_tokens: ClassVar[int] = 256
@@ -48,6 +49,13 @@ class ChoiceBenchmark(Benchmark[S]):
 
     def requests(self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol) -> list[Request]:
         requests = []
+        shots_by_id: dict[tuple[str, int], Shot] = {}
+
+        def shot(example: Item, wording: int) -> Shot:
+            if (example.item_id, wording) not in shots_by_id:
+                shots_by_id[example.item_id, wording] = self._shot(example, protocol, wording)
+            return shots_by_id[example.item_id, wording]
+
         for item, examples in zip(items, choose_examples(items, pool, shots, self.settings), strict=True):
             # Without an option list in the prompt, every rotation would be the same request.
             rotates = self.settings.rotate_options and protocol != "option_text"
@@ -58,7 +66,7 @@ class ChoiceBenchmark(Benchmark[S]):
                     Request(
                         item_id=item.item_id,
                         prompt=self.prompt(shown, protocol, wording),
-                        shots=tuple(self._shot(example, protocol, wording) for example in examples),
+                        shots=tuple(shot(example, wording) for example in examples),
                         continuations=tuple(f" {answer}" for answer in answers),
                         max_tokens=self.settings.max_tokens or self.default_max_tokens,
                         plain_stop=("\n\n",),

@@ -1,1 +1,1 @@
-"""What each asset computes, and which results are out of date."""
+"""The work behind each asset, and the plan of what is out of date. Nothing here knows of Dagster."""

@@ -61,6 +61,21 @@ def qualified(name: str) -> str:
     return ".".join(map(identifier, name.split(".", 1)))
 
 
+def reader(views: Mapping[str, View], folder: Path) -> duckdb.DuckDBPyConnection:
+    """The published tables, in a database of its own that locks nothing."""
+    connection = connect()
+    create_views(connection, views, folder)
+    return connection
+
+
+def create_views(connection: duckdb.DuckDBPyConnection, views: Mapping[str, View], folder: Path) -> None:
+    connection.begin()
+    for name, view in views.items():
+        create_view(connection, name, view, folder)
+        comment_on(connection, name, view)
+    connection.commit()
+
+
 def builder() -> duckdb.DuckDBPyConnection:
     """An empty database with the macros and functions that SQL assets may use."""
     from korbench_dagster.warehouse.sql_assets import macros

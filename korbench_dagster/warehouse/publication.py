@@ -52,11 +52,7 @@ class Publisher:
         path = self._new_folder() / DATABASE_NAME
         try:
             with database.connect(path) as connection:
-                connection.begin()
-                for name, view in views.items():
-                    database.create_view(connection, name, view, self._store.files_folder)
-                    database.comment_on(connection, name, view)
-                connection.commit()
+                database.create_views(connection, views, self._store.files_folder)
                 own = [sql for (sql,) in connection.execute("SELECT sql FROM duckdb_views() WHERE NOT internal").fetchall()]
             write_atomically(path.with_name("views.json"), json.dumps(described | {"own": own, "stamp": _stamp(path)}))
         except BaseException:

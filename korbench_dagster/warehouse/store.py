@@ -64,10 +64,10 @@ class Store:
         write_atomically(self.path(name), content)
         return name
 
-    def get(self, name: str) -> "pa.Table":
+    def get(self, name: str, columns: list[str] | None = None) -> "pa.Table":
         import pyarrow.parquet as pq
 
-        return pq.ParquetFile(self.path(name)).read()
+        return pq.ParquetFile(self.path(name)).read(columns)
 
     def is_intact(self, name: str) -> bool:
         try:

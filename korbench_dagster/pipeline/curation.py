@@ -1,0 +1,147 @@
+"""curated/<benchmark>: source files become typed, checked items."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from korbench_dagster.benchmarks.base import AnyBenchmark
+from korbench_dagster.errors import KorbenchError, suggest
+from korbench_dagster.hashing import fingerprint
+from korbench_dagster.pipeline import inputs, sources
+from korbench_dagster.pipeline.item_checks import run_checks
+from korbench_dagster.project import Project
+from korbench_dagster.records import Item
+from korbench_dagster.warehouse.schema import build_table
+from korbench_dagster.warehouse.store import Result, Store
+
+
+@dataclass(frozen=True)
+class Items:
+    pool: Sequence[Item]  # every row that was read
+    selected: Sequence[Item]  # the test rows of the selected subsets
+    scored: Sequence[Item]  # those within `limit`
+
+
+def curation_inputs(benchmark: AnyBenchmark, raw: Result) -> inputs.Inputs:
+    return inputs.of_reading(benchmark) | {"the source files": raw.version}
+
+
+def curate(project: Project, name: str) -> Result:
+    """The current items, made now where they are out of date."""
+    benchmark, store, key = project.benchmarks[name], project.store, ("curated", name)
+    with store.locked(key):
+        raw = sources.fetch(project, name)
+        stored = store.load(key)
+        if stored and stored.inputs == curation_inputs(benchmark, raw):
+            return stored
+        files = sources.files_of(project, name)
+        items = read_items(benchmark, files)
+        if sources.describe(project, name, files).version != raw.version:
+            raise KorbenchError(f"The files of {name} changed while they were being read. Run again.")
+        return store.save(key, _write(project, benchmark, items, raw))
+
+
+def read_items(benchmark: AnyBenchmark, files: Mapping[str, Path]) -> Items:
+    pool = benchmark.read(files)
+    present = {item.subset for item in pool if not item.is_example}
+    if not present:
+        raise KorbenchError(f"There are no items in {', '.join(map(str, files.values()))}. Check `path`.")
+    for subset in benchmark.settings.subsets or ():
+        if subset not in present:
+            raise KorbenchError(f"{benchmark.name} has no subset '{subset}'. {suggest(subset, present)}")
+    for subset in present & {"all", "macro"}:
+        raise KorbenchError(f"{benchmark.name} has a subset called '{subset}', which names an average. Rename it.")
+    return _select(benchmark, pool)
+
+
+def load_items(store: Store, benchmark: AnyBenchmark, curated: Result) -> Items:
+    pool = []
+    for text in store.get(curated.files["pool"])["item"].to_pylist():
+        values = json.loads(text)
+        shares = values["distribution"]
+        tuples = {"choices": tuple(values["choices"]), "distribution": shares and tuple(shares)}
+        pool.append(Item(**values | tuples))
+    return _select(benchmark, pool)
+
+
+def refuse_failed_checks(curated: Result) -> None:
+    for name, finding in curated.facts["checks"].items():
+        if finding["count"] and finding["severity"] == "error":
+            raise KorbenchError(f"The check {name} failed. {finding['message']}")
+
+
+def _select(benchmark: AnyBenchmark, pool: Sequence[Item]) -> Items:
+    selected = [item for item in pool if not item.is_example and benchmark.wants(item.subset)]
+    limit, scored = benchmark.settings.limit, []
+    seen: Counter[str] = Counter()
+    for item in selected:
+        seen[item.subset] += 1
+        if limit is None or seen[item.subset] <= limit:
+            scored.append(item)
+    return Items(pool, selected, scored)
+
+
+def _write(project: Project, benchmark: AnyBenchmark, items: Items, raw: Result) -> Result:
+    import pyarrow as pa
+
+    store, is_sample = project.store, raw.facts["is_sample"]
+    defects = list(benchmark.defects(items.selected))
+    flags = {
+        "dataset": _dataset_name(project, benchmark),
+        "is_sample": is_sample,
+        "is_limited": len(items.scored) < len(items.selected),
+        "is_partial": _is_partial(benchmark, items),
+    }
+    rows = map(_item_row, items.scored)
+    # ASCII escapes keep the pool exact, whatever its text holds.
+    pool = pa.table({"item": [json.dumps(vars(item), default=dict) for item in items.pool]})
+    files = {
+        "items": store.put(build_table("items", rows, benchmark=benchmark.name, **flags)),
+        "pool": store.put(pool),
+    }
+    version = fingerprint([files, flags])
+    files["errata"] = store.put(build_table("errata", map(vars, defects), benchmark=benchmark.name))
+    facts = flags | {
+        "rows": dict(Counter(item.subset for item in items.scored)),
+        "checks": run_checks(benchmark, items.selected, defects, is_sample=is_sample),
+        "data_revision": raw.facts["revision"],
+        "data_hashes": raw.facts["sha256"],
+    }
+    return Result(curation_inputs(benchmark, raw), version, files, facts)
+
+
+def _item_row(item: Item) -> dict[str, Any]:
+    has_gold = item.gold is not None and 0 <= item.gold < len(item.choices)
+    return vars(item) | {
+        "gold_text": item.choices[item.gold or 0] if has_gold and item.gold_text is None else item.gold_text,
+        "groups": [f"{prefix}:{name}" for prefix, name in item.groups.items()],
+        "extra": json.dumps(dict(item.extra), ensure_ascii=False),
+    }
+
+
+def _is_partial(benchmark: AnyBenchmark, items: Items) -> bool:
+    counts = Counter(item.subset for item in items.selected)
+    if benchmark.published_rows:
+        return any(counts[subset] < rows for subset, rows in benchmark.published_rows.items())
+    known = {*getattr(benchmark, "subset_names", ()), *(item.subset for item in items.pool)}
+    return not known <= set(counts)
+
+
+def _dataset_name(project: Project, benchmark: AnyBenchmark) -> str:
+    """Equal for two entries only if an item id means the same item in both."""
+    settings = benchmark.settings
+    place = settings.revision or ""
+    if settings.path:
+        path = Path(os.path.normpath(project.workspace.resolve(settings.path)))
+        place = (path.relative_to(project.root) if path.is_relative_to(project.root) else path).as_posix()
+    defaults = {field.name: field.default for field in fields(settings)}
+    own = {
+        key: value
+        for key, value in inputs.reading_settings(benchmark).items()
+        if key not in ("type", "path", "subsets", "limit") and value not in (defaults[key], {})
+    }
+    return ":".join(filter(None, [settings.type, place, fingerprint(own)[:8] if own else None]))

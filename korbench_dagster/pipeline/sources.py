@@ -1,0 +1,88 @@
+"""raw/<benchmark>: finding a benchmark's source files, and hashing them."""
+
+import os
+from pathlib import Path
+
+from korbench_dagster import demo
+from korbench_dagster.benchmarks.base import AnyBenchmark, Listing
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.hashing import fingerprint
+from korbench_dagster.pipeline import inputs
+from korbench_dagster.pipeline.downloads import download_of
+from korbench_dagster.project import Project
+from korbench_dagster.warehouse.store import Result
+
+_MOST_FILES = 100_000
+
+
+def listing_of(project: Project, name: str) -> Listing:
+    if download := download_of(project, name):
+        return download.listing()
+    path = project.workspace.resolve(project.benchmarks[name].settings.path)
+    if path.is_dir():
+        return Listing(_files_below(path), path.joinpath, str(path), True, False)
+    if path.exists():
+        return Listing([path.name], lambda _: path, str(path), True, True)
+    raise KorbenchError(f"{path} does not exist. Correct benchmarks.{name}.path; it is relative to {project.root}.")
+
+
+def files_of(project: Project, name: str, benchmark: AnyBenchmark | None = None) -> dict[str, Path]:
+    """Downloads them where necessary."""
+    listing = listing_of(project, name)
+    return {file: listing.fetch(file) for file in (benchmark or project.benchmarks[name]).select_files(listing)}
+
+
+def observe(project: Project, name: str) -> Result | None:
+    """The source as it is now, without a download: None where one may be needed."""
+    if download_of(project, name) is None:
+        return describe(project, name, files_of(project, name))
+    stored = project.store.load(("raw", name))
+    return stored if stored and stored.inputs == source_inputs(project, name) else None
+
+
+def fetch(project: Project, name: str) -> Result:
+    found = observe(project, name) or describe(project, name, files_of(project, name))
+    stored = project.store.load(("raw", name))
+    if stored and (stored.inputs, stored.version) == (found.inputs, found.version):
+        return stored
+    return project.store.save(("raw", name), found)
+
+
+def describe(project: Project, name: str, files: dict[str, Path]) -> Result:
+    hashes = {}
+    for file, path in files.items():
+        try:
+            if not path.is_file():
+                raise KorbenchError(f"{path} is not a regular file. Correct benchmarks.{name}.path.")
+            hashes[file] = project.hashes.of(path)
+        except OSError as error:
+            raise KorbenchError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from None
+    download = download_of(project, name)
+    facts = {
+        "sha256": hashes,
+        "revision": download.pinned_revision() if download else None,
+        "is_sample": any(demo.is_sample(files[file], digest) for file, digest in hashes.items()),
+    }
+    return Result(source_inputs(project, name), fingerprint(facts), facts=facts)
+
+
+def source_inputs(project: Project, name: str) -> inputs.Inputs:
+    download = download_of(project, name)
+    revision = {"the source's revision": str(download.pinned_revision())} if download else {}
+    return inputs.of_reading(project.benchmarks[name]) | revision
+
+
+def _files_below(folder: Path) -> list[str]:
+    names: list[str] = []
+    visited = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        real = Path(parent).resolve()
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "korbench-databases")
+        names += [(Path(parent) / file).relative_to(folder).as_posix() for file in files]
+        if len(names) > _MOST_FILES:
+            raise KorbenchError(f"{folder} holds over {_MOST_FILES:,} files. Set `path` to the benchmark's own folder.")
+    return sorted(names)
