@@ -29,7 +29,7 @@ class ChoiceBenchmark(Benchmark[S]):
     }
     prompt_code = ("korbench_dagster.benchmarks.fewshot", "korbench_dagster.benchmarks.option_lists")
     scoring_code = ("korbench_dagster.benchmarks.choice_scoring", "korbench_dagster.korean.answers")
-    wordings: ClassVar[int] = 1
+    wordings: int = 1
     default_max_tokens: ClassVar[int] = 256
 
     def usual_protocols(self) -> tuple[Protocol, ...]:

@@ -1,0 +1,90 @@
+"""An opinion benchmark built from a survey's raw responses, by KorNAT's screening and weighting."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from korbench_dagster.benchmarks.base import Listing
+from korbench_dagster.benchmarks.item_ids import with_item_ids
+from korbench_dagster.benchmarks.kornat.opinions import OpinionSettings, OwnOpinions
+from korbench_dagster.benchmarks.survey import weighting
+from korbench_dagster.benchmarks.survey.folder import locate
+from korbench_dagster.benchmarks.survey.population import read_participants, read_population, strata_of
+from korbench_dagster.benchmarks.survey.questions import Question, read_questions
+from korbench_dagster.benchmarks.survey.responses import read_responses
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.records import Defect, Item
+from korbench_dagster.settings import require
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurveySettings(OpinionSettings):
+    strata: str | None = None  # the population variable within whose groups the questions were handed out
+    min_attention_answers: int = 1
+    min_consistency_answers: int = 3
+    max_inconsistent_answers: int = 2
+    max_error_bound: float = 0.1  # a question beyond it is reported, and kept
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in weighting.RULES:
+            require(0 <= getattr(self, name) <= 1_000_000, f"{name} must be from 0 to 1000000")
+        require(0 < self.max_error_bound <= 1, "max_error_bound must be a fraction above 0, such as 0.1")
+
+
+class Survey(OwnOpinions[SurveySettings]):
+    settings_type = SurveySettings
+    title = "Survey"
+    defect_kinds = {  # noqa: RUF012
+        **OwnOpinions.defect_kinds,
+        "wide_error_bound": "Every question's shares are known to within max_error_bound.",
+        "unheard_groups": "Every group of the population answered every question.",
+    }
+    reading_code = (*OwnOpinions.reading_code, "korbench_dagster.benchmarks.survey")
+    reading_sql = (weighting.SCREENING, weighting.WEIGHTING)
+
+    def select_files(self, listing: Listing) -> list[str]:
+        return list(locate(listing.names, listing.location).values())
+
+    def read(self, files: Mapping[str, Path]) -> list[Item]:
+        settings = self.settings
+        paths = {role: files[name] for role, name in locate(files, str(settings.path)).items()}
+        questions = read_questions(paths["questions"], settings.language, settings)
+        population = read_population(paths["population"], settings)
+        strata = strata_of(population, settings.strata, paths["population"])
+        participants = read_participants(paths.get("participants", paths["responses"]), population, settings)
+        responses = read_responses(paths["responses"], questions, participants, settings)
+
+        rules = {name: getattr(settings, name) for name in weighting.RULES}
+        survey = weighting.screen(questions, responses, rules)
+        if not survey.kept:
+            raise KorbenchError(f"{paths['responses']}: {weighting.why_none_is_kept(survey, rules)}")
+        results = weighting.weigh(survey, participants.memberships(survey.kept), population, strata)
+        opinions = [question for question in questions.values() if question.kind == "opinion"]
+        return with_item_ids([_item(question, results.get(question.item.item_id)) for question in opinions])
+
+    def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
+        yield from super().defects(items)
+        for item in items:
+            bound, count, unheard = (
+                item.extra[key] for key in ("error_bound", "n_responses", "unheard_groups")
+            )
+            if bound > self.settings.max_error_bound:
+                reason = f"With {count} responses, a share may be off by {bound:.3f}."
+                yield Defect(item.item_id, "wide_error_bound", reason)
+            if unheard:
+                reason = f"Nobody answered from {', '.join(unheard)}. The shares describe the other groups."
+                yield Defect(item.item_id, "unheard_groups", reason)
+
+
+def _item(question: Question, result: Mapping[str, Any] | None) -> Item:
+    if result is None:
+        raise question.row.error(
+            f"no participant who passed the screening answered '{question.item.item_id}'. "
+            "Add responses, or remove the question together with its responses."
+        )
+    details = {key: value for key, value in result.items() if key not in ("question", "distribution")}
+    return replace(
+        question.item, distribution=tuple(result["distribution"]), extra={**question.item.extra, **details}
+    )

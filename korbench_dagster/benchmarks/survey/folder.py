@@ -1,0 +1,32 @@
+"""Which file of a survey's folder holds what."""
+
+from collections.abc import Collection
+
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.readers import find_by_stem, table_names
+
+_STEMS = {
+    "questions": ("questions", "문항"),
+    "responses": ("responses", "응답"),
+    "population": ("population", "모집단"),
+    "participants": ("participants", "respondents", "응답자"),
+}
+_OPTIONAL = "participants"  # Their groups may be columns of the responses.
+
+
+def locate(names: Collection[str], location: str) -> dict[str, str]:
+    """The name of the file for each role."""
+    located = {}
+    for role, stems in _STEMS.items():
+        found = [name for stem in stems if (name := find_by_stem(names, stem))]
+        if len(found) > 1:
+            raise KorbenchError(f"{location}: {' and '.join(found)} could each be the {role}. Keep one.")
+        if found:
+            located[role] = found[0]
+        elif role != _OPTIONAL:
+            raise KorbenchError(
+                f"{location} has no {role}.csv (or {stems[-1]}.csv, in any table format). Tables found: "
+                f"{', '.join(sorted(table_names(names))[:20]) or 'none'}. A survey's `path` is a folder with "
+                "questions, responses, population and, optionally, participants."
+            )
+    return located
