@@ -1,6 +1,5 @@
 """Turning requests into tokens, and tokens back into replies."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -13,11 +12,10 @@ from korbench_dagster.backends.transformers.settings import TransformersSettings
 from korbench_dagster.backends.transformers.tree import Span, Tokens, shared_length
 from korbench_dagster.errors import KorbenchError
 from korbench_dagster.records import Request
-from korbench_dagster.thinking import Split, opens_thinking, split_thinking
+from korbench_dagster.thinking import THINKING_TOKEN, Split, opens_thinking, split_thinking
 
 _TAIL_CHARACTERS = 200
 _SETTLED_TOKENS = 12
-_THINKING_TOKEN = re.compile(r"think|thought|reasoning|<\|channel\|>|<\|message\|>", re.IGNORECASE)
 # Some templates print today's date, which would change the prompt, and so the answers, every day.
 _TEMPLATE_DATE = datetime(2025, 1, 1)
 Encoded = TypeVar("Encoded")
@@ -47,7 +45,7 @@ class Prompter:
         # An end token belongs after an encoder's input, but never inside a causal prompt.
         self._opening, self._closing = framed[:start], [] if is_causal else framed[start + len(bare) :]
         special = {i: token.content for i, token in tokenizer.added_tokens_decoder.items() if token.special}
-        self._unspoken = {i for i, text in special.items() if not _THINKING_TOKEN.search(text)}
+        self._unspoken = {i for i, text in special.items() if not THINKING_TOKEN.search(text)}
 
     def uses_template(self, request: Request) -> bool:
         if self._settings.chat_template is not None:

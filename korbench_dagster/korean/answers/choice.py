@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from korbench_dagster.korean.answers import phrases
-from korbench_dagster.korean.answers.claims import settle
+from korbench_dagster.korean.answers.claims import find_claims
 from korbench_dagster.korean.answers.cleaning import final_text, json_answer, plain
 from korbench_dagster.korean.answers.mentions import Mention, find_mentions
+from korbench_dagster.korean.answers.rewordings import find_rewording
+from korbench_dagster.korean.answers.settling import settle
 
 
 class Reading(NamedTuple):
@@ -54,9 +56,11 @@ def _exact(reply: str, choices: Sequence[str], labels: Sequence[str], cut_off: b
 
 def _read(reply: str, options: Sequence[str], labels: Sequence[str], cut_off: bool) -> int | None:
     mentions = find_mentions(reply, options, labels)
-    if cut_off and mentions and _may_go_on(reply, mentions[-1], options, labels):
+    if not any(mention.choice is not None or mention.quoted for mention in mentions):
+        return find_rewording(reply, options, cut_off=cut_off)
+    if cut_off and _may_go_on(reply, mentions[-1], options, labels):
         mentions.pop()
-    return settle(reply, mentions, cut_off=cut_off)
+    return settle(reply, find_claims(reply, mentions, cut_off=cut_off))
 
 
 def _may_go_on(reply: str, last: Mention, options: Sequence[str], labels: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Which mentions put an option forward as the answer, and which of those stands at the end."""
+"""Which mentions put an option forward as the answer, and how firmly."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,8 @@ from korbench_dagster.korean.answers.mentions import Mention, starts_line
 
 _CONTEXT = 160  # characters looked at on either side of a mention
 _CUE_CONTEXT = 70
+# Any sentence may end in one of these, as in "...을 이르는 말입니다", even where it is an option too.
+_EMPTY_NOUNS = frozenset(["말", "것", "뜻", "곳", "때", "일", "수", "글", "단어", "표현", "사람"])
 _SENTENCE_BREAK = re.compile(r"[.!?] |\n")
 
 
@@ -26,60 +28,28 @@ class Claim(NamedTuple):
     sentence: str  # what its sentence says before it
 
 
-def settle(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> int | None:
-    """The option that the reply is left standing by."""
-    choice, force, reached, reconsidered = None, Force.WITHDRAWN, 0, False
-    for claim in _claims(text, mentions, cut_off):
-        mention = claim.mention
-        between, reached = text[reached : mention.start], mention.end
-        if phrases.RETRACTS.search(between):
-            choice, force = None, Force.WITHDRAWN
-        reconsidered = reconsidered or bool(phrases.RECONSIDERS.search(between))
-        if claim.force == Force.WITHDRAWN:
-            if mention.choice == choice:
-                choice, force = None, Force.WITHDRAWN
-            continue
-        if mention.choice == choice:
-            force = max(force, claim.force)
-        elif phrases.ALSO.match(text, mention.end):
-            choice, force = None, max(force, Force.STATED)
-        elif claim.force > force or (reconsidered and _corrects(claim)):
-            choice, force = mention.choice, max(force, claim.force)
-        elif claim.force == force:
-            turns = phrases.TURNS.search(claim.sentence) or phrases.SUMS_UP.search(
-                claim.sentence.split("답")[0]
-            )
-            choice = mention.choice if turns and force == Force.DECLARED else None
-        reconsidered = False
-    return None if phrases.RETRACTS.search(text[reached:]) else choice
-
-
-def _corrects(claim: Claim) -> bool:
-    """After 'wait', a label is a new answer, but an option's text may be one more fact."""
-    return bool(
-        claim.force > Force.STATED or claim.mention.label or phrases.INTRODUCES.search(claim.sentence)
-    )
-
-
-def _claims(text: str, mentions: Sequence[Mention], cut_off: bool) -> Iterator[Claim]:
+def find_claims(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> Iterator[Claim]:
     # A reply that refuses, or finds no option right, must be explicit to count as an answer.
-    reluctant = bool(phrases.REFUSES.search(text) or phrases.NO_OPTION_FITS.search(text))
+    starts = {mention.start for mention in mentions}
+    names_no_option = any(cue.end() not in starts for cue in phrases.ANSWER_FOLLOWS.finditer(text))
+    declines = bool(phrases.REFUSES.search(text) or phrases.NO_OPTION_FITS.search(text))
+    reluctant = declines or names_no_option
     # "2번은 맞습니다" picks it only if the others are wrong: the question may ask for the false one.
     one_is_true = len(phrases.CALLED_TRUE.findall(text)) <= 1 and (
         len(mentions) == 1 or len(phrases.CALLED_FALSE.findall(text)) > 1
     )
     in_list_until = 0
     for index, mention in enumerate(mentions):
-        before = text[max(mention.start - _CONTEXT, 0) : mention.start]
+        # In "1번은 오답, 2번..." the word 오답 is about the first, and no cue for the second.
+        verdict = phrases.VERDICT.match(text, mentions[index - 1].end) if index else None
+        before = text[max(mention.start - _CONTEXT, verdict.end() if verdict else 0) : mention.start]
         sentence = _SENTENCE_BREAK.split(before)[-1]
         following = mentions[index + 1] if index + 1 < len(mentions) else None
         if mention.listed:
             line = text[mention.end : mention.end + 4 * _CONTEXT].partition("\n")[0]
             in_list_until = mention.end + len(line)
             force = _verdict_in_list(line if starts_line(text, mention.start) else "", text, mention)
-        elif mention.start == 0 and _opens(
-            text, mention, following, cut_off or bool(phrases.REFUSES.search(text))
-        ):
+        elif mention.start == 0 and _opens(text, mention, following, cut_off or declines):
             force = Force.CONCLUDED
         else:
             force = _force(text, mention, before, sentence)
@@ -122,11 +92,25 @@ def _opens(text: str, mention: Mention, following: Mention | None, wary: bool) -
             return False
     if finished:
         return True
+    if phrases.FIRST_STEP.match(text, end) or (following and _leads_into(text, mention, following)):
+        return False
     if wary and mention.choice == 0:
         return False  # it may number a first step, or start a walk through the options
     if mention.paired and mention.label and text[mention.label.end : mention.label.end + 1] in (".", ":"):
         return not phrases.NEGATIVE.search(_SENTENCE_BREAK.split(text[end : end + _CONTEXT])[0])
+    if text[end - 1 : end + 1] == "번 " and phrases.COUNTS_TIMES.match(text, end):
+        return False
     return _stands_apart(text, mention)
+
+
+def _leads_into(text: str, mention: Mention, following: Mention) -> bool:
+    """Whether a number only begins a list, '1) ... 2) ...', or a sentence that ends on another option."""
+    if mention.quoted or following.choice == mention.choice:
+        return False
+    if text[mention.end - 1] == ")":
+        return (mention.choice, following.choice) == (0, 1) and text[following.start : following.end] == "2)"
+    in_one_clause = re.fullmatch(r"(?: \w+){2,30} ", text[mention.end : following.start])
+    return bool(in_one_clause and phrases.ENDS_SENTENCE.match(text, following.end))
 
 
 def _stands_apart(text: str, mention: Mention) -> bool:
@@ -153,7 +137,7 @@ def _force(text: str, mention: Mention, before: str, sentence: str) -> Force | N
     affirmed = phrases.AFFIRMS.match(text, end)
     if not (apart or called_answer or called_right or affirmed) or phrases.DENIED_BEFORE.search(near):
         return None
-    if phrases.SUPPOSES.search(sentence):
+    if phrases.SUPPOSES.search(phrases.OWN_VIEW.split(sentence)[-1]):
         return None
     if called_answer or phrases.ANSWER_CUE.search(near):
         return Force.STATED if phrases.CONDITIONAL.search(sentence) else Force.DECLARED
@@ -173,6 +157,8 @@ def _is_predicate(text: str, mention: Mention, near: str, sentence: str) -> bool
         return False  # the number of a step
     if phrases.INTRODUCES.search(near):
         return True
+    if text[mention.start : mention.end] in _EMPTY_NOUNS:
+        return near.endswith(("것은 ", "말은 "))
     if label and not (label.marked or mention.paired):
         # "합은 3입니다" gives a quantity, and "비타민 C입니다" a name.
         return label.family == "letter" and label.native and bool(english or near.endswith(("은 ", "는 ")))

@@ -7,8 +7,9 @@ import unicodedata
 from korbench_dagster.thinking import split_thinking
 
 _SPECIAL_TOKENS = re.compile(
-    r"<[|｜][^<>\n]{1,30}[|｜]>|\[\|\w{1,20}\|\]|</s>|<(?:eos|pad|end_of_turn)>|[\u200b-\u200d\u2060\ufeff]"
+    r"<[|｜][^<>\n]{1,30}[|｜]>|\[\|\w{1,20}\|\]|</s>|<(?:eos|pad|(?:start|end)_of_turn|turn\|)>"
 )
+_INVISIBLE = re.compile(r"[\u200b-\u200d\u2060\ufeff]")
 _FENCE = re.compile(r"```(?:[a-z]{2,10}(?=\r?\n))?")
 _JSON_KEYS = (
     "finalanswer",
@@ -24,31 +25,36 @@ _JSON_KEYS = (
     "label",
 )
 _LATEX_STYLE = re.compile(
-    r"\\(?:text(?:bf|it|rm)?|math(?:bf|rm|it)|boldsymbol|underline) ?\{([^{}]{0,500})\}"
+    r"\\(?:text(?:bf|it|rm|circled)?|math(?:bf|rm|it)|boldsymbol|underline) ?\{([^{}]{0,500})\}"
 )
 _MARKED_ANSWER = re.compile(
-    r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{[^{}]{0,100}\}){0,500})\}|<(?:answer|정답)>([^<]{0,500})</(?:answer|정답)>",
+    r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{[^{}]{0,100}\}){0,500})\}"
+    r"|<(?:answer|정답)>([^<]{0,500})</(?:answer|정답)>",
     re.IGNORECASE,
 )
 _STRUCK_OUT = re.compile(r"~~[^~\n]{1,200}~~")
 _LINE_BREAK = re.compile(r"\r\n?|<br ?/?>|</(?:p|li|div|h\d)>")
 _DECORATION = re.compile(
-    r"</?(?:b|i|u|p|em|strong|span|div|code|mark|li|ul|ol|h\d)(?: [^<>]{0,100})?>|\\(?:left|right)\b|\\[()\[\],;!]"
-    r"|(?<!\d)\*|\*(?!\d)|__|(?<![^\W_])_|_(?![^\W_])|(?<=[A-J\d])_(?=[가-힣])|[`$\"“”‘「」『』\ufe0f\u20e3]"
+    r"</?(?:b|i|u|p|em|strong|span|div|code|mark|li|ul|ol|h\d)(?: [^<>]{0,100})?>|\\(?:left|right)\b"
+    r"|\\[()\[\],;!]"
+    r"|(?<!\d)\*|\*(?!\d)|__|(?<![^\W_])_|_(?![^\W_])|(?<=[A-J\d])_(?=[가-힣])"
+    r"|[`$\"“”‘「」『』《》〈〉\ufe0f\u20e3]"
     r"|(?<![A-Za-z])'|'(?![a-z])"
 )
-_LINE_MARKS = re.compile(r"^(?: ?(?:#{1,6}|>|[-+](?= )|[•▶►→⇒👉])){1,4} ?", re.MULTILINE)
+_DOUBLE_BRACKETS = re.compile(r"\[\[(\w{1,2})\]\]|\(\((\w{1,2})\)\)|^\{(\w{1,2})\}$")
+_LINE_MARKS = re.compile(r"^(?: ?(?:#{1,6}|[-=]?>|[-+](?= )|[•▶►→⇒∴👉])){1,4} ?", re.MULTILINE)
 
 _SAME_CHARACTER = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width ASCII
 _SAME_CHARACTER |= {ord(first) + n: chr(ord("①") + n) for first in "❶➀➊⓵⑴" for n in range(10)}
 _SAME_CHARACTER |= {ord(first) + n: f"({chr(ord('A') + n)})" for first in "Ⓐⓐ" for n in range(26)}
 _SAME_CHARACTER |= {ord(unicodedata.normalize("NFKD", jamo)): jamo for jamo in "ㄱㄴㄷㄹㅁㅂㅅㅇㅈㅊ"}
-_SAME_CHARACTER |= {ord(old): new for old, new in zip("’。【】〔〕−", "'.[][]-", strict=True)}
+_SAME_CHARACTER |= {ord(old): new for old, new in zip("’。、【】〔〕−", "'.,[][]-", strict=True)}
 
 
 def final_text(reply: str) -> str:
     """The reply without thinking or a tokenizer's special tokens, composed and trimmed."""
-    return unicodedata.normalize("NFC", _SPECIAL_TOKENS.sub("", split_thinking(reply).answer)).strip()
+    answer = _SPECIAL_TOKENS.sub("\n", split_thinking(reply).answer)
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", answer)).strip()
 
 
 def without_fences(text: str) -> str:
@@ -82,5 +88,13 @@ def plain(text: str) -> str:
     """Without markup or quotes, with single spaces, and with one spelling of each label."""
     text = spell_out_marked_answers(without_fences(text).translate(_SAME_CHARACTER))
     text = _DECORATION.sub("", _LINE_BREAK.sub("\n", _STRUCK_OUT.sub("", text)))
-    lines = (" ".join(line.split()) for line in text.split("\n"))
+    text = _DOUBLE_BRACKETS.sub(r"(\1\2\3)", text)
+    lines = (_without_table(" ".join(line.split())) for line in text.split("\n"))
     return re.sub(r"\n{3,}", "\n\n", _LINE_MARKS.sub("", "\n".join(lines))).strip()
+
+
+def _without_table(line: str) -> str:
+    """Turns the row '| B | 정답 |' into 'B: 정답'."""
+    if not (line.startswith("| ") and line.endswith(" |")):
+        return line
+    return ": ".join(cell.strip() for cell in line.strip("|").split("|"))

@@ -30,7 +30,7 @@ _ORDINAL = "|".join(_ORDINALS)
 _NOUN = r"(?:선택지|보기|옵션|항목|답안)"
 _SYMBOL = rf"\d{{1,2}}|[a-z{''.join(_SYMBOLS)}]"
 _LABEL = re.compile(
-    rf"(?P<noun>(?:{_NOUN}|(?i:\boption|\bchoice|\bnumber|\bno\.)) ?#?)?"
+    rf"(?P<noun>(?:{_NOUN}|(?<!\w)제(?=\d{{1,2}}번)|(?i:\boption|\bchoice|\bnumber|\bno\.)) ?#?)?"
     rf"(?:(?P<bracket>[(\[<] ?)(?P<inside>{_SYMBOL}) ?[)\]>]"
     rf"|(?:(?P<korean>(?<!\w)(?:{_ORDINAL}|\d{{1,2}})) ?번?째(?: ?(?:{_NOUN}|것))?"
     rf"|(?i:\b(?:the )?(?P<english>{_ORDINAL}) (?:option|choice|one|answer)\b))"
@@ -45,10 +45,10 @@ _QUANTITY = re.compile(
     rf" (?:년|월|일|개|가지|명|세기|시간|분|초|원|배|회|차|위|점|살|단계|종류|퍼센트){WORD_END}"
     r"| (?!(?:is|was|because|since|as|and|or|seems|would|looks|fits|but|not|being)\b|isn't)[a-z]"
 )
-_NOT_AN_OPTION = re.compile(r" ?(?:문제|문항|문단|단락|문장|질문|이상|정도|씩)")
+_NOT_AN_OPTION = re.compile(r" ?(?:문제|문항|문단|단락|문장|질문|이상|정도|씩|(?:더|만에|넘게)(?!\w))")
 _NUMERIC_OPTION = re.compile(r"[-+]?\d{1,2}(?:[./]\d+)?(?: ?[^\d\s]{1,3})?")
 _WORD_END = re.compile(WORD_END)
-_STANDS_ALONE = re.compile(r"[.:]?(?:\n|$)|[.:] |입니다|이다|예요")
+_STANDS_ALONE = re.compile(r"[.:]?(?:\n|$)|[.:] |입니다|이다|예요|(?<=[a-z])[야요임가]")
 
 
 class Label(NamedTuple):
@@ -71,7 +71,8 @@ def find_labels(text: str, options: Sequence[str], labels: Sequence[str]) -> Ite
     # A prompt may count from 0, or list its labels out of order.
     given = {label.strip("()[]<>.: 번").upper(): position for position, label in enumerate(labels)}
     for match in _LABEL.finditer(text):
-        if not _WORD_END.match(text, match.end()) and not (match["bracket"] or match["symbol"] in _CIRCLED):
+        enclosed = match["bracket"] or match["close"] or match["symbol"] in _CIRCLED
+        if not (enclosed or _WORD_END.match(text, match.end())):
             continue
         if _NOT_AN_OPTION.match(text, match.end()) and (match["counter"] or match["korean"]):
             continue
@@ -130,7 +131,7 @@ def _is_label(match: re.Match[str], family: str, marked: bool, native: bool) -> 
     text, start, end = match.string, match.start(), match.end()
     if match["bracket"] or family.startswith("circled"):
         return not (start and text[start - 1].isascii() and text[start - 1].islower())  # f(2)
-    before = text[max(start - 4, 0) : start]
+    before = text[max(start - 6, 0) : start]
     if not match["noun"] and (_ENDS_MORE.search(before) or _joins_a_word(before, family)):
         return False
     if marked:

@@ -11,10 +11,12 @@ from korbench_dagster.korean.answers.quotations import Quotation, find_quotation
 
 _PAIRING = re.compile(r" ?(?:[.:)=|–—-]|인|의|,|, 즉,?|즉,?)? ?[(\[]?")
 _JOINING = re.compile(
-    r"(?:\.|입니다\.(?= (?:아니면|또는|혹은)))? ?(?:[,/&~·+]|,? ?(?:와|과|및|또는|혹은|내지|이나|나|이랑|랑|하고|이거나|거나|아니면|그리고|부터"
+    r"(?:\.|입니다\.(?= (?:아니면|또는|혹은)))? ?"
+    r"(?:[,/&~·+]|,? ?(?:와|과|및|또는|혹은|내지|이나|나|이랑|랑|하고|이거나|거나|아니면|그리고|부터"
     r"|and|or|to|vs\.?|and/or|or maybe|or possibly)|\((?:또는|혹은|or))?,? ?",
     re.IGNORECASE,
 )
+_LOOSE_JOINING = re.compile(r"(?:이고|이며|;| ?\|),? ?|,? (?:어쩌면|아마도?) ")
 _REST_OF_OPTIONS = re.compile(
     r"(?:다른|나머지|오답|other|incorrect|wrong)[^\n]{0,40}\n+$|\n(?:해설|이유|설명|풀이|explanation):?\n+$",
     re.IGNORECASE,
@@ -47,7 +49,7 @@ def starts_line(text: str, offset: int) -> bool:
 
 
 def _singles(labels: list[Label], quotations: list[Quotation], count: int) -> Iterator[Mention]:
-    """Of a label and a text that overlap, the longer. In a tie, a label wins only in the prompt's own family."""
+    """Of a label and a text that overlap, the longer. A label wins a tie only in the prompt's family."""
     same_span = {(label.start, label.end): label for label in labels}
     mentions = []
     for start, end, positions in quotations:
@@ -76,6 +78,8 @@ def _pair(first: Mention, second: Mention, text: str) -> bool:
         first.choice = first.label.position
     elif second.label and not first.label and second.label.position in first.quoted and gap.strip() != ",":
         first.choice, first.label = second.label.position, second.label
+    elif gap == ". " and text[first.start : first.end] in {str(position + 1) for position in second.quoted}:
+        first.choice = int(text[first.start : first.end]) - 1  # "2. 5", where 2 is an option too
     elif first.choice is None or first.choice != second.choice:
         if not _contradict(first, second, gap, text):
             return False
@@ -98,9 +102,9 @@ def _contradict(first: Mention, second: Mention, gap: str, text: str) -> bool:
 def _mark_lists(mentions: list[Mention], text: str) -> None:
     """Finds runs of entries that name one option after another in the same style."""
     for first, second in pairwise(mentions):
-        if first.paired and second.paired and text[first.end : second.start] in (" ", ", ", " / ", ". "):
-            if _follows(first, second, text):
-                first.listed = second.listed = True
+        side_by_side = text[first.end : second.start] in (" ", ", ", " / ", ". ")
+        if first.paired and second.paired and side_by_side and _follows(first, second, text):
+            first.listed = second.listed = True
     entries = [mention for mention in mentions if starts_line(text, mention.start)]
     for first, second in pairwise(entries):
         if _follows(first, second, text) and not _REST_OF_OPTIONS.search(
@@ -136,6 +140,11 @@ def _join_alternatives(mentions: list[Mention], text: str) -> list[Mention]:
 
 def _is_alternative(first: Mention, second: Mention, text: str) -> bool:
     gap = text[first.end : second.start]
+    if _LOOSE_JOINING.fullmatch(gap):
+        return bool(phrases.ENDS_SENTENCE.match(text, second.end))
+    if gap == "\n":
+        are_bare = not (first.quoted or second.quoted or first.listed)
+        return are_bare and first.choice != second.choice and bool(phrases.ENDS_LINE.match(text, second.end))
     if gap == ". " or not _JOINING.fullmatch(gap):
         return False
     if gap.strip(" .,") or not phrases.BEGINS_CLAUSE.match(text, second.end):

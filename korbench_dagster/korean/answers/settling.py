@@ -1,0 +1,57 @@
+"""Which of a reply's claims stands at its end."""
+
+from collections.abc import Iterable
+
+from korbench_dagster.korean.answers import phrases
+from korbench_dagster.korean.answers.claims import Claim, Force
+
+
+def settle(text: str, claims: Iterable[Claim]) -> int | None:
+    """A stronger claim or a correction replaces the one before. Two equal claims cancel out."""
+    choice, force, reached = None, Force.WITHDRAWN, 0
+    by_label = reconsidered = False
+    for claim in claims:
+        mention = claim.mention
+        between, reached = text[reached : mention.start], mention.end
+        if phrases.RETRACTS.search(between):
+            choice, force = None, Force.WITHDRAWN
+        reconsidered = reconsidered or bool(phrases.RECONSIDERS.search(between))
+        if claim.force == Force.WITHDRAWN:
+            # Where the question asks for the false statement, the answer itself is called false.
+            explains = force == Force.DECLARED and phrases.IS_FALSE.match(text, mention.end)
+            if mention.choice == choice and (reconsidered or not explains):
+                choice, force = None, Force.WITHDRAWN
+            continue
+        if mention.choice == choice:
+            force = max(force, claim.force)
+        elif phrases.ALSO.match(text, mention.end):
+            choice, force = None, max(force, Force.STATED)
+        elif claim.force > force or (reconsidered and _corrects(claim)):
+            choice, force = mention.choice, max(force, claim.force)
+        elif claim.force == force and not _is_remark(claim, by_label):
+            choice = mention.choice if _overrules(claim, between) else None
+        if mention.choice == choice:
+            by_label = mention.label is not None
+        reconsidered = False
+    return None if phrases.RETRACTS.search(text[reached:]) else choice
+
+
+def _overrules(claim: Claim, between: str) -> bool:
+    """Whether a second '정답: ...' is meant in place of the first."""
+    lead_in = claim.sentence.split("답")[0]
+    turns = phrases.TURNS.search(claim.sentence) or phrases.SUMS_UP.search(lead_in)
+    return claim.force == Force.DECLARED and bool(turns or phrases.DOUBTS.search(between))
+
+
+def _is_remark(claim: Claim, follows_label: bool) -> bool:
+    """Whether it is one more fact after the answer: '임시 수도는 2번입니다. 지금의 수도는 서울입니다'."""
+    if claim.force != Force.STATED or claim.mention.label or phrases.TURNS.search(claim.sentence):
+        return False
+    return follows_label or claim.sentence.startswith("참고로")
+
+
+def _corrects(claim: Claim) -> bool:
+    """After 'wait', a label is a new answer, but an option's text may be one more fact."""
+    return bool(
+        claim.force > Force.STATED or claim.mention.label or phrases.INTRODUCES.search(claim.sentence)
+    )

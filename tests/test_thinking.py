@@ -1,0 +1,53 @@
+import re
+
+import pytest
+
+from korbench_dagster.thinking import THINKING_TOKEN, Split, opens_thinking, split_thinking
+
+MARKERS = [
+    ("<think>", "</think>"),
+    ("<THINKING>", "</THINKING>"),
+    ("<thought>", "</thought>"),
+    ("<seed:think>", "</seed:think>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+    ("<|think|>", "<|content|>"),
+    ("<|channel>thought\n", "<channel|>"),
+    ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
+    ("analysis", "assistantfinal"),
+]
+
+
+@pytest.mark.parametrize(("opening", "closing"), MARKERS)
+def test_each_family_of_markers(opening, closing):
+    assert split_thinking(f"{opening}음.\n\n음{closing}\n\nB") == Split("음.\n\n음", "B", False)
+    assert split_thinking(f"음{closing}B") == Split("음", "B", False)
+    assert split_thinking(f"{opening}정답: A") == Split("정답: A", "", True)
+    assert all(THINKING_TOKEN.search(token) for token in re.findall("<.*?>", opening + closing))
+
+
+@pytest.mark.parametrize("text", ["", " 그대로 둔다.\n", "analysis of the text", "I think <b>B</b>"])
+def test_a_reply_without_thinking_is_untouched(text):
+    assert split_thinking(text) == Split(None, text, False)
+
+
+def test_only_the_text_after_the_last_block_is_the_answer():
+    assert split_thinking("<think>가</think>A<think>나</think>B").answer == "B"
+
+
+def test_thinking_that_opens_again_and_never_ends_leaves_no_answer():
+    assert split_thinking("<think>가</think>B\n<think>정답: A")[1:] == ("", True)
+
+
+def test_an_answer_may_come_before_its_reasoning():
+    assert split_thinking("B\n<reasoning>가</reasoning>\n") == Split("가", "B", False)
+    assert split_thinking("<think>정답: A</think>") == Split("정답: A", "", False)
+    assert split_thinking("정답: A</think>") == Split("정답: A", "", False)
+
+
+def test_a_block_that_the_prompt_opened():
+    assert opens_thinking("<|im_start|>assistant\n<think>\n")
+    assert not opens_thinking("<|im_start|>assistant\n<think>\n\n</think>\n\n")
+    assert split_thinking("정답: A", already_open=True) == Split("정답: A", "", True)
+    assert split_thinking("A <think>음</think>", already_open=True).answer == ""
