@@ -1,6 +1,6 @@
 """Compares KMMLU, KoBEST and CLIcK with lm-evaluation-harness on local rows. Exits 1 on any difference.
 
-    python benchmarks/parity.py DATA [--model NAME] [--rows N]
+    python benchmarks/parity.py DATA [--model NAME] [--rows N] [--tasks REGEX]
 
 DATA holds kmmlu/<Subject>-{test,dev}.jsonl, kobest/<task>/test.jsonl and CLIcK's folders under click/.
 The harness builds its requests from its own task files and its own reading of the rows.
@@ -10,6 +10,7 @@ KoBEST is compared at 5 shots too, with the last ten rows of each file standing 
 import argparse
 import json
 import logging
+import re
 import sys
 import tempfile
 from collections import defaultdict
@@ -81,6 +82,7 @@ def rows_of(path: Path) -> list[dict[str, Any]]:
 def harness_task(config_file: str, splits: dict[str, list[dict[str, Any]]], shots: int) -> ConfigurableTask:
     rows = datasets.DatasetDict({name: datasets.Dataset.from_list(part) for name, part in splits.items()})
     config = load_yaml(TASKS / config_file) | {"custom_dataset": lambda **_: rows, "num_fewshot": shots}
+    config["metric_list"] = config["metric_list"][:1]  # KoBEST's F1 would be fetched from the Hub
     task = ConfigurableTask(config=config)
     task.set_fewshot_seed(1234)
     task.build_all_requests(rank=0, world_size=1)
@@ -162,6 +164,7 @@ def main() -> int:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", help="also compare this model's log-likelihoods")
     parser.add_argument("--rows", type=int, help="on only this many rows of each task, the shortest")
+    parser.add_argument("--tasks", default="", help="on only the tasks that match, as they are printed")
     arguments = parser.parse_args()
     datasets.disable_progress_bars()
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
@@ -173,7 +176,7 @@ def main() -> int:
         different += len(pairs) - len(equal) - documented
         task = f"{name}, {shots} shots"
         print(f"{task}: {len(equal)} of {len(pairs)} prompts equal, {documented} differ as documented")
-        scored += [(task, pair) for pair in equal[: arguments.rows]]
+        scored += [(task, pair) for pair in equal[: arguments.rows] if re.search(arguments.tasks, task)]
     if not scored:
         sys.exit(f"No rows under {arguments.data} could be compared. See --help for the layout.")
     if arguments.model:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
-from korbench_dagster.benchmarks.base import Listing
+from korbench_dagster.benchmarks.base import BenchmarkSettings, Listing
 from korbench_dagster.benchmarks.choice import ChoiceBenchmark
 from korbench_dagster.benchmarks.item_ids import subset_of_file
 from korbench_dagster.benchmarks.option_lists import option_labels, option_lines, plain_prompt
@@ -43,11 +43,10 @@ S = TypeVar("S", bound=OwnFileSettings)
 
 
 class OwnFiles(ChoiceBenchmark[S]):
-    reading_code = (
-        "korbench_dagster.readers",
-        "korbench_dagster.benchmarks.own_files",
-        "korbench_dagster.benchmarks.item_ids",
-    )
+    """A subclass needs only a `title` and `read`."""
+
+    settings_type: ClassVar[type[BenchmarkSettings]] = OwnFileSettings
+    reading_code = (*ChoiceBenchmark.reading_code, "korbench_dagster.benchmarks.item_ids")
 
     def select_files(self, listing: Listing) -> list[str]:
         if listing.is_single_file:
@@ -66,15 +65,17 @@ class OwnFiles(ChoiceBenchmark[S]):
         is_lone = PurePosixPath(self.settings.path or "").suffix == PurePosixPath(file_name).suffix
         return LONE_SUBSET if is_lone else subset_of_file(file_name)
 
-    def shows_passage(self) -> bool:
-        return self.settings.template is None or "passage" in _fields_of(self.settings.template)
-
     def labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
         return option_labels(item, protocol)
 
     def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
         if self.settings.template is None:
             return plain_prompt(item, protocol)
+        if item.passage and "passage" not in _fields_of(self.settings.template):
+            raise KorbenchError(
+                f"{item.item_id} has a passage, which the template of {self.name} would leave out. "
+                "Add {passage} to `template`, or set `columns: {passage: false}`."
+            )
         values = {
             "question": item.question,
             "options": option_lines(self.labels(item, protocol), item.choices),

@@ -16,6 +16,8 @@ from korbench_dagster.readers.splits import CARD, SplitFile, file_by_name, files
 from korbench_dagster.records import Defect, Item, Protocol, Request
 from korbench_dagster.settings import require
 
+_REPEATS = "repeats_example"
+
 
 @dataclass(frozen=True, kw_only=True)
 class FileSettings(ChoiceSettings, ReadOptions):
@@ -24,14 +26,10 @@ class FileSettings(ChoiceSettings, ReadOptions):
 
 class SplitDataset(ChoiceBenchmark[FileSettings]):
     settings_type = FileSettings
-    reading_code = (
-        "korbench_dagster.readers",
-        "korbench_dagster.benchmarks.split_dataset",
-        "korbench_dagster.benchmarks.item_ids",
-    )
+    reading_code = (*ChoiceBenchmark.reading_code, "korbench_dagster.benchmarks.item_ids")
     defect_kinds = {  # noqa: RUF012
         **ChoiceBenchmark.defect_kinds,
-        "repeats_example": "No scored item is also a few-shot example.",
+        _REPEATS: "No scored item is also a few-shot example.",
     }
     subset_names: ClassVar[Collection[str]]
     other_spellings: ClassVar[Mapping[str, str]] = {}  # beyond case and punctuation, which never matter
@@ -79,35 +77,29 @@ class SplitDataset(ChoiceBenchmark[FileSettings]):
             located = [self._renamed(file_by_name(name))._replace(split=self.test_split) for name in files]
         else:
             located = self._locate(files, files.get(CARD), card_is_complete=False)
-        return with_item_ids(
-            [
-                replace(item, is_example=file.split != self.test_split)
-                for file in located
-                for item in self.items_in(files[file.name], file)
-            ]
-        )
+        items = [
+            replace(item, is_example=file.split != self.test_split)
+            for file in located
+            for item in self.items_in(files[file.name], file)
+        ]
+        return with_item_ids(list(_with_repeats_marked(items)))
 
     def requests(
         self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol
     ) -> list[Request]:
         if shots == 0 or self.settings.fewshot == "per_item":
             return super().requests(items, pool, shots, protocol)
-        examples = {_content(row) for row in pool if row.is_example}
         requests = []
-        for is_repeated, run in groupby(items, key=lambda item: _content(item) in examples):
-            for part in ([item] for item in run) if is_repeated else [list(run)]:
-                rows = _with_stand_in(pool, part[0], shots) if is_repeated else pool
-                requests += super().requests(part, rows, shots, protocol)
+        for repeated, run in groupby(items, key=lambda item: item if _REPEATS in item.extra else None):
+            rows = _with_stand_in(pool, repeated, shots) if repeated else pool
+            requests += super().requests(list(run), rows, shots, protocol)
         return requests
 
     def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
         yield from super().defects(items)
-        examples = {_content(item) for item in items if item.is_example}
         for item in items:
-            if not item.is_example and _content(item) in examples:
-                yield Defect(
-                    item.item_id, "repeats_example", "The same question is among the few-shot examples."
-                )
+            if _REPEATS in item.extra:
+                yield Defect(item.item_id, _REPEATS, "The same question is among the few-shot examples.")
 
     def split_by_name(self, file: SplitFile) -> str:
         """The split of a file that no card describes."""
@@ -150,6 +142,13 @@ class SplitDataset(ChoiceBenchmark[FileSettings]):
 
 def _content(item: Item) -> tuple[object, ...]:
     return item.subset, item.passage, item.question, item.choices
+
+
+def _with_repeats_marked(items: Sequence[Item]) -> Iterator[Item]:
+    examples = {_content(item) for item in items if item.is_example}
+    for item in items:
+        repeats = not item.is_example and _content(item) in examples
+        yield replace(item, extra={**item.extra, _REPEATS: True}) if repeats else item
 
 
 def _with_stand_in(pool: Sequence[Item], item: Item, shots: int) -> list[Item]:

@@ -260,6 +260,7 @@ def test_templates_that_are_refused(template):
         configure(MultipleChoice, path="x", template=template)
 
 
-def test_a_template_cannot_drop_passages_unnoticed(tmp_path):
-    with pytest.raises(KorbenchError, match=r"line 3: .*Add \{passage\}"):
-        items_of(tmp_path, [ENGLISH, *ROWS], template="{question}\n{options}")
+def test_a_template_cannot_drop_passages_unnoticed():
+    benchmark = configure(MultipleChoice, path="x", template="{question}\n{options}")
+    with pytest.raises(KorbenchError, match=r"독해/0 has a passage.*Add \{passage\}"):
+        benchmark.requests(ITEMS, ITEMS, 0, "label")

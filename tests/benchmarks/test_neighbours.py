@@ -61,7 +61,7 @@ def test_a_test_row_that_is_also_an_example(tmp_path):
     assert shown() == [usual, ["예시 0", "예시 2", "예시 3", "예시 4", "첫 임금은?"], usual]
     assert sorted(shown(fewshot="per_item")[1]) == usual  # as the harness shows it
     benchmark, pool = load(Kmmlu, tmp_path)
-    assert [(d.item_id, d.kind) for d in benchmark.defects(pool)] == [("math/1", "repeats_example")]
+    assert [(d.item_id, d.kind) for d in benchmark.defects(pool[5:])] == [("math/1", "repeats_example")]
 
 
 def test_kmmlu_has_45_subjects_in_four_domains():

@@ -7,7 +7,7 @@ from rapidfuzz.distance import Levenshtein
 
 from korbench_dagster.benchmarks.vocabulary import Vocabulary, distractors
 from korbench_dagster.errors import KorbenchError
-from tests.office_files import delimited, load, write
+from tests.office_files import configure, delimited, load, write
 
 
 def made_up(count):
@@ -38,7 +38,7 @@ def test_wrong_options_are_the_nearest_words(tmp_path, monkeypatch, distance, fo
             if other != word
         }
         assert (item.item_id, item.choices[item.gold]) == (f"default/{word}", word)
-        assert item.question.endswith(definition)
+        assert item.question == definition
         assert sorted(gaps[other] for other in wrong_options(item)) == sorted(gaps.values())[:4]
 
 
@@ -96,6 +96,9 @@ def test_columns_template_and_defects(tmp_path):
     columns = {"word": "말", "definition": "새김"}
     benchmark, items = load(Vocabulary, path, columns=columns, options=2, template="{question}?\n{options}")
     assert benchmark.prompt(items[1], "label", 0).startswith("큰 짐승?\nA. 사")
+    assert "문제: 다음 뜻을 가진 단어로 가장 알맞은 것은?\n큰 짐승\nA. 사" in configure(
+        Vocabulary, path="x"
+    ).prompt(items[1], "label", 0)
     assert [(d.item_id, d.kind) for d in benchmark.defects(items)] == [("default/사과", "word_in_definition")]
 
 

@@ -22,6 +22,7 @@ class MultipleChoiceSettings(OwnFileSettings):
 class MultipleChoice(OwnFiles[MultipleChoiceSettings]):
     settings_type = MultipleChoiceSettings
     title = "Multiple choice"
+    reading_code = (*OwnFiles.reading_code, __name__)
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
         return with_item_ids([item for name, path in files.items() for item in self._items_in(name, path)])
@@ -35,11 +36,6 @@ class MultipleChoice(OwnFiles[MultipleChoiceSettings]):
             if not question.strip():
                 raise row.error(
                     f"the question in '{layout.question}' is empty. Fill it in, or remove the row."
-                )
-            if passage.strip() and not self.shows_passage():
-                raise row.error(
-                    "the row has a passage, which `template` would leave out. Add {passage} to it, "
-                    "or set `columns: {passage: false}`."
                 )
             choices = read_options(row, layout.choices)
             written = single_value(row, layout.answer)

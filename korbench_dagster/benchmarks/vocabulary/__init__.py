@@ -1,7 +1,7 @@
 """A vocabulary test built from a word list: given a definition, pick the word among similar ones."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +9,7 @@ from korbench_dagster.benchmarks.item_ids import with_item_ids
 from korbench_dagster.benchmarks.own_files import OwnFiles, OwnFileSettings
 from korbench_dagster.errors import KorbenchError
 from korbench_dagster.readers import MissingColumnsError, Row, read_table
-from korbench_dagster.records import Defect, Item
+from korbench_dagster.records import Defect, Item, Protocol
 from korbench_dagster.settings import Settings, require
 
 MAX_WORDS = 200_000  # The search compares every pair, so its time grows with the square.
@@ -43,6 +43,7 @@ class VocabularySettings(OwnFileSettings):
 class Vocabulary(OwnFiles[VocabularySettings]):
     settings_type = VocabularySettings
     title = "Vocabulary"
+    reading_code = (*OwnFiles.reading_code, __name__)
     defect_kinds = {  # noqa: RUF012
         **OwnFiles.defect_kinds,
         "word_in_definition": "No definition gives away its own word.",
@@ -72,10 +73,9 @@ class Vocabulary(OwnFiles[VocabularySettings]):
             yield Item(
                 item_id=word,
                 subset=subset,
-                question=definition if settings.template else _QUESTION.format(definition=definition),
+                question=definition,
                 choices=(*wrong[:gold], word, *wrong[gold:]),
                 gold=gold,
-                extra={"definition": definition},
             )
 
     def _entries(self, path: Path) -> dict[tuple[str, str], Row]:
@@ -97,11 +97,16 @@ class Vocabulary(OwnFiles[VocabularySettings]):
             entries.setdefault(entry, row)
         return entries
 
+    def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
+        if self.settings.template is None:
+            item = replace(item, question=_QUESTION.format(definition=item.question))
+        return super().prompt(item, protocol, wording)
+
     def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
         yield from super().defects(items)
         for item in items:
             word = item.choices[item.gold or 0]
-            if len(word) > 1 and word in item.extra["definition"]:  # one syllable turns up by chance
+            if len(word) > 1 and word in item.question:  # one syllable turns up by chance
                 yield Defect(item.item_id, "word_in_definition", f"The definition holds '{word}'.")
 
 
