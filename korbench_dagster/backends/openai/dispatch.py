@@ -1,0 +1,154 @@
+"""Sending a cell's requests: one alone as its check, then many at a time."""
+
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from korbench_dagster.backends.openai import generation, likelihood
+from korbench_dagster.backends.openai.connection import Connection
+from korbench_dagster.backends.openai.exchange import Exchange
+from korbench_dagster.backends.openai.faults import Cause, Fault
+from korbench_dagster.backends.openai.settings import OpenAISettings
+from korbench_dagster.backends.openai.spending import Budget
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.records import Response
+
+Answers = Iterator[tuple[int, Response]]
+
+_CHECK_TRIES = 3  # one item that breaks the server must not condemn the cell
+_FAILURES_IN_AN_OUTAGE = 16
+_GRACE_SECONDS = 5.0
+_ONLY_THINKING = (
+    "The reply's content is empty, and all its text is in `reasoning_content` or `reasoning`. Thinking is "
+    "never graded, so every item would score 0. Fix the server's reasoning parser, or turn thinking off "
+    "with `reasoning_effort` or `extra_body`."
+)
+
+
+class Dispatcher:
+    def __init__(
+        self, connection: Connection, settings: OpenAISettings, budget: Budget, log: Callable[[str], None]
+    ) -> None:
+        self._connection = connection
+        self._settings = settings
+        self._budget = budget
+        self._log = log
+        self._finished: queue.SimpleQueue[tuple[Exchange, Response | Exception]] = queue.SimpleQueue()
+        self._reserved: dict[Exchange, float] = {}  # the requests in flight
+        self._is_checked = False  # the server has accepted a request
+        self._has_answered = False  # and has put text where an answer belongs
+        self._has_warned = False
+        self._failures_in_a_row = 0
+        self._last_failure: str | None = None
+        self._outage: str | None = None
+        self._error: Exception | None = None
+
+    def check(self, waiting: deque[Exchange]) -> Answers:
+        """Takes requests from `waiting`, one at a time, until the server accepts one."""
+        while waiting and not self._is_checked:
+            if self._failures_in_a_row:
+                if self._failures_in_a_row >= _CHECK_TRIES:
+                    raise self._refusal(f"The first {_CHECK_TRIES} requests all failed. {self._last_failure}")
+                waiting.rotate(len(waiting) // 2)  # neighbours tend to fail alike
+            if not self._start_next(waiting):
+                raise self._budget.exhausted(len(waiting))
+            yield from self._collect_one()
+            if self._error:
+                raise self._error
+
+    def send(self, waiting: deque[Exchange]) -> Answers:
+        yield from self.check(waiting)
+        while True:
+            while waiting and len(self._reserved) < self._settings.concurrency:
+                if self._error or self._outage or not self._start_next(waiting):
+                    break
+            if not self._reserved:
+                break
+            yield from self._collect_one()
+        if self._error:
+            raise self._error
+        if waiting and not self._outage:
+            raise self._budget.exhausted(len(waiting))
+        for exchange in waiting:
+            yield exchange.index, exchange.fail(Fault(Cause.SERVER, f"Not sent. {self._outage}"))
+
+    def _start_next(self, waiting: deque[Exchange]) -> bool:
+        amounts = self._budget.reserve([waiting[0].estimate()])
+        if amounts:
+            exchange = waiting.popleft()
+            self._reserved[exchange] = amounts[0]
+            # A daemon, so that a hung server cannot keep an interrupted process alive.
+            threading.Thread(target=self._work, args=(exchange,), daemon=True).start()
+        return bool(amounts)
+
+    def _work(self, exchange: Exchange) -> None:
+        try:
+            self._finished.put((exchange, exchange.ask(self._connection)))
+        except Exception as error:
+            self._finished.put((exchange, error))
+
+    def _collect_one(self) -> Answers:
+        try:
+            finished = self._finished.get()
+        except BaseException:
+            yield from self._collect_after_interrupt()
+            raise
+        yield from self._accept(*finished)
+
+    def _collect_after_interrupt(self) -> Answers:
+        """What is in flight is paid for, so it gets a moment to arrive."""
+        self._connection.throttle.stop()
+        deadline = time.monotonic() + _GRACE_SECONDS
+        with suppress(queue.Empty):
+            while self._reserved:
+                yield from self._accept(*self._finished.get(timeout=max(deadline - time.monotonic(), 0)))
+
+    def _accept(self, exchange: Exchange, result: Response | Exception) -> Answers:
+        reserved = self._reserved.pop(exchange)
+        if isinstance(result, Exception):
+            self._halt(result)
+        elif reason := self._reason_to_halt(exchange, result):
+            self._halt(self._refusal(reason))
+        else:
+            yield exchange.index, result
+            self._take_note(exchange, result)
+        self._budget.settle(reserved, exchange.cost + exchange.lost_cost)
+        self._budget.learn(exchange.estimate(), exchange.cost)
+
+    def _reason_to_halt(self, exchange: Exchange, response: Response) -> str | None:
+        fault = exchange.fault
+        if fault is None:
+            return _ONLY_THINKING if generation.only_thinks(response) and not self._has_answered else None
+        fails_the_check = not self._is_checked and fault.cause in (Cause.REJECTED, Cause.UNREACHABLE)
+        if fault.cause is not Cause.FATAL and not fails_the_check:
+            return None
+        may_lack_echo = exchange.request.continuations and str(fault).startswith(
+            ("HTTP 400", "HTTP 404", "HTTP 422")
+        )
+        return f"{fault} {likelihood.ADVICE}" if may_lack_echo else str(fault)
+
+    def _take_note(self, exchange: Exchange, response: Response) -> None:
+        self._is_checked |= exchange.fault is None
+        self._has_answered |= bool((response.text or "").strip()) and response.status != "refused"
+        if exchange.is_unmetered and self._settings.prices and not self._has_warned:
+            self._has_warned = True
+            self._log("The server reports no token use, so the costs recorded are high estimates.")
+        if response.status != "failed":
+            self._failures_in_a_row = 0
+            return
+        self._failures_in_a_row += 1
+        self._last_failure = response.detail
+        is_outage = self._failures_in_a_row >= max(_FAILURES_IN_AN_OUTAGE, self._settings.concurrency + 1)
+        if is_outage and not self._outage:
+            self._outage = f"{self._failures_in_a_row} requests in a row had failed: {response.detail}"
+            self._log(f"{self._outage} The rest are left for the next run.")
+
+    def _halt(self, error: Exception) -> None:
+        self._error = self._error or error
+        self._connection.throttle.stop()
+
+    def _refusal(self, reason: str) -> KorbenchError:
+        return KorbenchError(f"{self._settings.model} at {self._settings.url}: {reason}")
