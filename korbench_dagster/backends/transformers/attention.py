@@ -107,9 +107,15 @@ def masked_attention(layer: Layer, query: Tensor, key: Tensor, value: Tensor, ma
     """Fused attention, unless scores are soft-capped, which no fused kernel of torch's can do."""
     if layer.softcap is None:
         return scaled_dot_product_attention(query, key, value, attn_mask=mask, scale=layer.scale)
-    scores = query @ key.mT * (layer.scale or query.shape[-1] ** -0.5)
-    scores = torch.tanh(scores / layer.softcap) * layer.softcap + mask
-    return scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
+    return attention_shares(layer, query @ key.mT, mask, query.shape[-1]) @ value
+
+
+def attention_shares(layer: Layer, scores: Tensor, mask: Tensor, head_size: int) -> Tensor:
+    """How much of each value a query takes, from its raw products with the keys, which are overwritten."""
+    scores *= layer.scale or head_size**-0.5
+    if layer.softcap is not None:
+        scores = torch.tanh(scores / layer.softcap) * layer.softcap
+    return scores.add_(mask).softmax(-1, dtype=torch.float32).to(scores.dtype)
 
 
 @dataclass

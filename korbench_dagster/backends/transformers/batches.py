@@ -15,6 +15,7 @@ from korbench_dagster.backends.transformers.attention import (
     Mask,
     Pass,
     Store,
+    attention_shares,
     masked_attention,
     run_pass,
 )
@@ -31,8 +32,10 @@ class Batch(ABC):
     admits_while_running: ClassVar[bool] = False
     is_single: ClassVar[bool] = False
 
-    def __init__(self, model: Any, budget: Budget, rows: int) -> None:
+    def __init__(self, model: Any, budget: Budget, rows: int, shared: int = 0) -> None:
+        """Every prompt will open with the same `shared` tokens, and have more after them."""
         self.model = model
+        self.shared = shared
         self.budget = budget
         self.capacity = 1 if self.is_single else rows
 
@@ -55,10 +58,10 @@ class TreeBatch(Batch):
     name = "prefix_tree"
     admits_while_running = True
 
-    def __init__(self, model: Any, budget: Budget, rows: int) -> None:
-        super().__init__(model, budget, rows)
+    def __init__(self, model: Any, budget: Budget, rows: int, shared: int = 0) -> None:
+        super().__init__(model, budget, rows, shared)
         self._walker = Walker(model, budget)
-        self._store = Store(rows)
+        self._store = Store(rows)  # what follows the shared tokens, whose keys stay on the walker's path
         self._lengths: list[int] = []
 
     def admit(self, prompts: Sequence[Tokens]) -> Tensor:
@@ -67,9 +70,10 @@ class TreeBatch(Batch):
         rows_ending_at = defaultdict(list)
         for row, node in enumerate(last_nodes.tolist(), start=len(self._lengths)):
             rows_ending_at[node].append(row)
-        longest = max(map(len, prompts))
+        longest = max(map(len, prompts)) - self.shared
 
         def copy_to_rows(layer: Layer, node: int, key: Tensor, value: Tensor) -> None:
+            key, value = key[:, self.shared :], value[:, self.shared :]
             for row in rows_ending_at.get(node, ()):
                 keys, values = self._store.reserve(layer.index, longest, key, value)
                 keys[row, :, : key.shape[1]], values[row, :, : key.shape[1]] = key, value
@@ -87,13 +91,15 @@ class TreeBatch(Batch):
         key_positions = torch.arange(max(self._lengths), device=positions.device)
         mask = Mask(key_positions <= positions[:, None], positions, key_positions)
         rows = torch.arange(len(positions), device=positions.device)
-        return run_pass(self.model, _StepPass(self._store, rows, mask), tokens, positions, 0)
+        current = _StepPass(self._store, rows, positions - self.shared, mask, self._walker.path, self.shared)
+        return run_pass(self.model, current, tokens, positions, 0)
 
     def keep(self, rows: Sequence[int]) -> None:
         for new, old in enumerate(rows):
             if new != old:
+                length = self._lengths[old] - self.shared
                 for held in (tensor for pair in self._store.layers.values() for tensor in pair):
-                    held[new, :, : self._lengths[old]] = held[old, :, : self._lengths[old]]
+                    held[new, :, :length] = held[old, :, :length]
         self._lengths = [self._lengths[row] for row in rows]
 
 
@@ -101,18 +107,28 @@ class TreeBatch(Batch):
 class _StepPass(Pass):
     store: Store
     rows: Tensor
+    places: Tensor  # where in the store each row's new token goes
     mask: Mask
+    path: Store
+    shared: int
 
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        count, length = len(self.rows), len(self.mask.key_positions)
+        count, length = len(self.rows), len(self.mask.key_positions) - self.shared
         keys, values = self.store.reserve(layer.index, length, key, value)
-        rows, positions = self.rows.to(key.device), self.mask.query_positions.to(key.device)
-        keys[rows, :, positions], values[rows, :, positions] = key.transpose(0, 1), value.transpose(0, 1)
+        rows, places = self.rows.to(key.device), self.places.to(key.device)
+        keys[rows, :, places], values[rows, :, places] = key.transpose(0, 1), value.transpose(0, 1)
         # The query heads that share a key head act as that head's queries.
         grouped = query.transpose(0, 1).unflatten(1, (key.shape[0], -1))
         mask = self.mask.for_layer(layer, query)[:, None, None]
-        seen = masked_attention(layer, grouped, keys[:count, :, :length], values[:count, :, :length], mask)
-        return seen.flatten(1, 2)
+        keys, values = keys[:count, :, :length], values[:count, :, :length]
+        if not self.shared:
+            return masked_attention(layer, grouped, keys, values, mask).flatten(1, 2)
+        # One product for all rows reads the shared keys from memory once, which is most of a step's time.
+        shared_keys, shared_values = (held[:, : self.shared] for held in self.path.layers[layer.index])
+        scores = torch.cat([torch.einsum("rhqd,hkd->rhqk", grouped, shared_keys), grouped @ keys.mT], dim=-1)
+        shares = attention_shares(layer, scores, mask, query.shape[-1])
+        seen = torch.einsum("rhqk,hkd->rhqd", shares[..., : self.shared], shared_values)
+        return (seen + shares[..., self.shared :] @ values).flatten(1, 2)
 
 
 class PaddedBatch(Batch):

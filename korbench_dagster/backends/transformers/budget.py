@@ -17,6 +17,7 @@ class Budget:
     held_tokens: int  # positions whose keys those sequences may hold between them
     steps_per_sync: int  # tokens generated before the host looks at them
     splits_items: bool  # whether an attention call per item is cheaper than masked-out work
+    least_shared: int | None  # a prefix this long is held once for all generating rows; None for never
 
     def shrink(self) -> bool:
         """Halves everything. False once nothing is left to halve."""
@@ -43,12 +44,13 @@ def size_budget(model: Any, tokens: int | None = None, rows: int | None = None) 
         activation_bytes = 32 * width * item_size
         tokens = tokens or min(max(free // 4 // activation_bytes, 512), 16384)
         outputs = max(free // 8 // logit_bytes, 1)
-        return Budget(tokens, outputs, min(512, tokens), rows or 256, free // 2 // key_bytes, 16, False)
+        return Budget(tokens, outputs, min(512, tokens), rows or 256, free // 2 // key_bytes, 16, False, None)
     tokens = tokens or 768
     outputs = max((128 << 20) // logit_bytes, 1)
     is_cpu = model.device.type == "cpu"
     held = _CPU_MEMORY_FOR_KEYS // key_bytes
-    return Budget(tokens, outputs, min(192, tokens), rows or 32, held, 1 if is_cpu else 8, is_cpu)
+    steps, least_shared = (1, 256) if is_cpu else (8, None)
+    return Budget(tokens, outputs, min(128, tokens), rows or 32, held, steps, is_cpu, least_shared)
 
 
 def _cuda_devices(model: Any) -> set[torch.device]:

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import torch
 
-from korbench_dagster.backends.transformers import batches, scorers, verification
+from korbench_dagster.backends.transformers import batches, cpu_kernels, scorers, verification
 from korbench_dagster.backends.transformers.budget import is_out_of_memory, size_budget
 from korbench_dagster.backends.transformers.generation import Decoding, Generated, Prompt, generate
-from korbench_dagster.backends.transformers.tree import Span
+from korbench_dagster.backends.transformers.tree import Span, group_by_prefix
 from korbench_dagster.errors import KorbenchError
 
 logger = logging.getLogger(__name__)
@@ -30,6 +30,9 @@ class Engine:
         plain: bool = False,
     ) -> None:
         self.model = model
+        if not plain and model.device.type == "cpu":
+            cpu_kernels.adopt(model)
+            cpu_kernels.keep_freed_memory()
         self.budget = size_budget(model, batch_tokens, batch_size)
         self._plain = plain
         self._shareable_length = _shareable_length(model.config.get_text_config())
@@ -83,10 +86,14 @@ class Engine:
     def _generate(
         self, path: type[batches.Batch], decoding: Decoding, prompts: Sequence[Prompt]
     ) -> Iterator[tuple[int, Generated]]:
-        # Few replies reach a generous cap. If too many do, running out of memory shrinks the batch.
-        longest = max(len(prompt.tokens) + min(prompt.max_tokens, 2048) for prompt in prompts)
-        rows = max(min(self.budget.rows, len(prompts), self.budget.held_tokens // longest), 1)
-        return generate(path(self.model, self.budget, rows), prompts, decoding)
+        least = self.budget.least_shared if path is batches.TreeBatch else None
+        for shared, places in group_by_prefix([prompt.tokens for prompt in prompts], least):
+            group = [prompts[place] for place in places]
+            # Few replies reach a generous cap. If too many do, running out of memory shrinks the batch.
+            longest = max(len(prompt.tokens) - shared + min(prompt.max_tokens, 2048) for prompt in group)
+            rows = max(min(self.budget.rows, len(group), self.budget.held_tokens // longest), 1)
+            for index, result in generate(path(self.model, self.budget, rows, shared), group, decoding):
+                yield places[index], result
 
     def _by_length(self, lengths: list[int]) -> tuple[list[int], list[int]]:
         short = [index for index, length in enumerate(lengths) if length <= self._shareable_length]

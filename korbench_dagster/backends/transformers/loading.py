@@ -111,7 +111,7 @@ def _merge_adapter(model: Any, adapter: Checkpoint) -> Any:
 
 
 def _detach_from_files(model: Any) -> None:
-    """On the CPU, weights stay mapped from their file, and a trainer that overwrites it would change them."""
+    """On the CPU, weights stay mapped from their file, so overwriting it would change them."""
     for tensor in (*model.parameters(), *model.buffers()):
         if tensor.device.type == "cpu":
             tensor.data = tensor.data.clone()

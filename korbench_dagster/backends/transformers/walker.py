@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from korbench_dagster.backends.transformers import cpu_kernels
 from korbench_dagster.backends.transformers.attention import (
     Layer,
     Mask,
@@ -25,6 +26,7 @@ from korbench_dagster.backends.transformers.attention import (
 from korbench_dagster.backends.transformers.budget import Budget
 from korbench_dagster.backends.transformers.tree import NO_TOKENS, Block, Tokens, Tree, build_tree
 
+_LARGE_BLOCK = 30_000  # scores per key head; below it, one fused call beats a call per head
 # Told, per layer, the keys and values of the path that ends at a block's last node.
 PathListener = Callable[[Layer, int, Tensor, Tensor], None]
 
@@ -38,12 +40,12 @@ class Walker:
         check_supported(model)
         self.model = model
         self.budget = budget
-        self._path = Store()
+        self.path = Store()
         self._held = NO_TOKENS
         self._last_mlp = _last_feed_forward(model)
 
     def forget(self) -> None:
-        self._path, self._held = Store(), NO_TOKENS
+        self.path, self._held = Store(), NO_TOKENS
 
     def plant(self, sequences: Sequence[Tokens], first_outputs: Sequence[int]) -> Tree:
         """A tree that starts from the path which the last one left behind."""
@@ -61,7 +63,7 @@ class Walker:
             nodes = _between(wanted, start, stop)
             # A model's head cannot take zero rows.
             keep = to_device(nodes - start if len(nodes) else np.zeros(1, dtype=np.int64), device)
-            current = _TreePass(self._path, [_prepare(tree, b, wanted, device) for b in blocks], listener)
+            current = _TreePass(self.path, [_prepare(tree, b, wanted, device) for b in blocks], listener)
             tokens, positions = (to_device(a[start:stop], device) for a in (tree.tokens, tree.depth))
             with _only_rows(self._last_mlp, keep):
                 logits = run_pass(self.model, current, tokens, positions, keep)
@@ -89,6 +91,7 @@ def _between(nodes: Tokens, start: int, stop: int) -> Tokens:
 class _PreparedBlock:
     block: Block
     mask: Mask
+    common_keys: int  # how many of the first keys are ancestors of every node in the block
     has_outputs: bool
     moved_to: int  # where the block's surviving nodes go on the path
     moved_from: Tensor | None  # their positions in the block; None if they are in place already
@@ -106,7 +109,8 @@ def _prepare(tree: Tree, block: Block, wanted: Tokens, device: torch.device) -> 
     in_place = not len(own) or block.survivors[-1] == len(block.survivors) - 1
     has_outputs = len(_between(wanted, block.start, block.stop)) > 0
     moved_from = None if in_place else to_device(own, device)
-    return _PreparedBlock(block, mask, has_outputs, len(block.survivors) - len(own), moved_from)
+    common_keys = int(np.count_nonzero(tree.end[block.keys[:ancestors]] >= block.stop))
+    return _PreparedBlock(block, mask, common_keys, has_outputs, len(block.survivors) - len(own), moved_from)
 
 
 @dataclass
@@ -117,7 +121,6 @@ class _TreePass(Pass):
 
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         heads, key_heads = query.shape[0], key.shape[0]
-        # Query heads that share a key head form one batch entry, so keys are broadcast and never copied.
         grouped = query.unflatten(0, (key_heads, heads // key_heads))
         result = (query.new_zeros if layer.is_last else query.new_empty)(
             query.shape[1], heads, value.shape[-1]
@@ -131,11 +134,8 @@ class _TreePass(Pass):
             first = length - (block.stop - block.start)
             keys[:, first:length], values[:, first:length] = key[:, own], value[:, own]
             if prepared.has_outputs or not layer.is_last:
-                k, v = (x[:, None, :length].expand(-1, heads // key_heads, -1, -1) for x in (keys, values))
-                seen = masked_attention(
-                    layer, grouped[:, :, own], k, v, prepared.mask.for_layer(layer, query)
-                )
-                result[own].unflatten(1, (key_heads, -1)).copy_(seen.permute(2, 0, 1, 3))
+                into = result[own].unflatten(1, (key_heads, -1)).permute(1, 2, 0, 3)
+                _attend_block(layer, prepared, grouped[:, :, own], keys[:, :length], values[:, :length], into)
             if self.listener is not None:
                 self.listener(layer, block.stop - 1, keys[:, :length], values[:, :length])
             if prepared.moved_from is not None:
@@ -143,6 +143,23 @@ class _TreePass(Pass):
                 target = slice(prepared.moved_to, prepared.moved_to + len(moved))
                 keys[:, target], values[:, target] = key[:, own][:, moved], value[:, own][:, moved]
         return result
+
+
+def _attend_block(
+    layer: Layer, prepared: _PreparedBlock, query: Tensor, keys: Tensor, values: Tensor, into: Tensor
+) -> None:
+    """`query` and `into` are (key heads, query heads of each, tokens, size)."""
+    mask = prepared.mask.for_layer(layer, query)
+    is_large = query.shape[1] * mask.numel() >= _LARGE_BLOCK
+    if is_large and layer.softcap is None and cpu_kernels.suits(query):
+        mask = mask if layer.window else mask[:, prepared.common_keys :]
+        scale = layer.scale or query.shape[-1] ** -0.5
+        for head in range(len(keys)):
+            into[head] = cpu_kernels.attend(query[head], keys[head], values[head], mask, scale)
+    else:
+        # Query heads that share a key head form one batch entry, so keys are broadcast and never copied.
+        keys, values = (x[:, None].expand(-1, query.shape[1], -1, -1) for x in (keys, values))
+        into.copy_(masked_attention(layer, query, keys, values, mask))
 
 
 def _last_feed_forward(model: Any) -> torch.nn.Module | None:
