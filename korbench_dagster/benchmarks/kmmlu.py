@@ -53,6 +53,12 @@ class Kmmlu(SplitDataset):
 
     def items_in(self, path: Path, file: SplitFile) -> Iterator[Item]:
         for row in complete_rows(path, ("question", "answer", *_LETTERS), self.settings):
+            choices = tuple(map(row.text, _LETTERS))
+            # A fault in a download is only reported, since the user cannot mend it.
+            if self.settings.path and not "".join(choices).strip():
+                raise row.error(
+                    "the row has no options. Fill them in, or remove it if it is a total or a note."
+                )
             subject = file.config
             if subject not in DOMAINS:
                 category = self.subset_for(row.text("Category"))
@@ -61,7 +67,7 @@ class Kmmlu(SplitDataset):
                 item_id="",
                 subset=subject,
                 question=row.text("question"),
-                choices=tuple(map(row.text, _LETTERS)),
+                choices=choices,
                 gold=numbered_gold(row, "answer", first=1, count=len(_LETTERS)),
                 groups={"domain": DOMAINS[subject]} if subject in DOMAINS else {},
             )

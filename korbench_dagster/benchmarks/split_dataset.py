@@ -29,6 +29,7 @@ class SplitDataset(ChoiceBenchmark[FileSettings]):
     reading_code = (*ChoiceBenchmark.reading_code, "korbench_dagster.benchmarks.item_ids")
     defect_kinds = {  # noqa: RUF012
         **ChoiceBenchmark.defect_kinds,
+        "empty_text": "No question or option is empty.",
         _REPEATS: "No scored item is also a few-shot example.",
     }
     subset_names: ClassVar[Collection[str]]
@@ -98,6 +99,8 @@ class SplitDataset(ChoiceBenchmark[FileSettings]):
     def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
         yield from super().defects(items)
         for item in items:
+            if not all(text.strip() for text in (item.question, *item.choices)):
+                yield Defect(item.item_id, "empty_text", "The question or an option is empty.")
             if _REPEATS in item.extra:
                 yield Defect(item.item_id, _REPEATS, "The same question is among the few-shot examples.")
 

@@ -114,6 +114,17 @@ def test_kmmlu_refusals(tmp_path):
         load(Kmmlu, tmp_path)
 
 
+def test_empty_cells_are_reported_and_a_total_row_is_refused(tmp_path):
+    rows = [*KMMLU, ["", "1", "a", "b", "c", "d"], ["q", "1", "a", " ", "c", "d"]]
+    benchmark, pool = load(Kmmlu, write(tmp_path, "Math.csv", delimited(rows)))
+    assert [(d.item_id, d.kind) for d in benchmark.defects(pool)] == [
+        ("math/1", "empty_text"),
+        ("math/2", "empty_text"),
+    ]
+    with pytest.raises(KorbenchError, match="line 3: the row has no options"):
+        load(Kmmlu, write(tmp_path, "Math.csv", delimited([*KMMLU, ["합계", "2", "", "", "", ""]])))
+
+
 KOBEST = {
     "boolq": (
         {"paragraph": "비가 {온다}.", "question": "맑은가?"},
