@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from korbench_dagster.backends.base import Backend, Job, ModelSettings, Workspace
-from korbench_dagster.backends.replay.harness_log import HarnessLog, is_harness_log
+from korbench_dagster.backends.replay.harness_files import is_harness_log, is_results_file
+from korbench_dagster.backends.replay.harness_log import HarnessLog
 from korbench_dagster.backends.replay.reply_file import ReplyFile
 from korbench_dagster.backends.replay.saved import Saved
 from korbench_dagster.errors import KorbenchError
@@ -21,12 +22,14 @@ _Key = tuple[str, int | None, Protocol | None]  # item, variant, protocol
 @dataclass(frozen=True, kw_only=True)
 class ReplaySettings(ModelSettings, ReadOptions):
     path: str  # a file, a folder or a glob
-    shots: int | None = None  # of lm-evaluation-harness logs that have no results file beside them
+    shots: int | None = None  # of rows that name none, and of harness logs without their results file
+    benchmarks: tuple[str, ...] | None = None  # the only ones that it is evaluated on
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(bool(self.path.strip()), "path must name a file, a folder or a glob")
         require(self.shots is None or self.shots >= 0, "shots must not be negative")
+        require(self.benchmarks != (), "benchmarks must name at least one; leave it out for all of them")
 
 
 class ReplayBackend(Backend[ReplaySettings]):
@@ -46,13 +49,19 @@ class ReplayBackend(Backend[ReplaySettings]):
                 log = HarnessLog(path, self.settings.shots)
                 files[-1] |= {"task": log.task, "shots": log.shots}
         reading = {
-            name: getattr(self.settings, name) for name in ("encoding", "delimiter", "sheet", "header_row")
+            name: getattr(self.settings, name)
+            for name in ("encoding", "delimiter", "sheet", "header_row", "shots")
         }
         given = {name: value for name, value in reading.items() if value is not None}
         return {"backend": "replay", "files": sorted(files, key=str), **given}
 
     def supports(self, kind: Kind, benchmark: str) -> bool:
-        held = {held for source in self._sources() for held in source.kinds(benchmark)}
+        if self.settings.benchmarks is not None and benchmark not in self.settings.benchmarks:
+            return False
+        sources = self._sources()
+        if all(isinstance(source, HarnessLog) and source.is_foreign_to(benchmark) for source in sources):
+            return False
+        held = {held for source in sources for held in source.kinds(benchmark)}
         return kind in (held or {"generate"})
 
     def answer(self, requests: Sequence[Request], job: Job) -> Iterator[tuple[int, Response]]:
@@ -80,21 +89,17 @@ class ReplayBackend(Backend[ReplaySettings]):
         target = self.workspace.resolve(self.settings.path)
         if target.is_file():
             return [target]
-        root = self.workspace.root
-        pattern = str(Path(self.settings.path).expanduser())
+        root, pattern = self.workspace.root, str(Path(self.settings.path).expanduser())
         # Path.glob takes no absolute pattern.
-        matches = (
-            [target]
-            if target.exists()
-            else [root / m for m in glob.glob(pattern, root_dir=root, recursive=True)]
-        )  # noqa: PTH207
+        names = [pattern] if target.exists() else glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
+        matches = [root / name for name in names]
         paths = set()
         for match in matches:
             folder, files = (match, match.rglob("*")) if match.is_dir() else (match.parent, iter([match]))
             paths |= {
                 folder / name for name in table_names(file.relative_to(folder).as_posix() for file in files)
             }
-        tables = sorted(path for path in paths if path.is_file() and not _is_harness_summary(path))
+        tables = sorted(path for path in paths if path.is_file() and not is_results_file(path))
         if not tables:
             problem = (
                 f"holds no file of replies ({', '.join(TABLE_SUFFIXES)})" if matches else "does not exist"
@@ -116,7 +121,7 @@ class ReplayBackend(Backend[ReplaySettings]):
                 sources.append(HarnessLog(path, self.settings.shots))
                 continue
             if path not in self._parsed or self._parsed[path][0] != digest:
-                self._parsed[path] = digest, ReplyFile(path, self.settings)
+                self._parsed[path] = digest, ReplyFile(path, self.settings, self.settings.shots or 0)
             sources.append(self._parsed[path][1])
         return sources
 
@@ -129,22 +134,16 @@ class ReplayBackend(Backend[ReplaySettings]):
         )
 
 
-def _is_harness_summary(path: Path) -> bool:
-    """The harness writes results_<date>.json beside its logs."""
-    if not path.match("results*.json"):
-        return False
-    return path.match("results_????-??-??T*.json") or any(path.parent.glob("samples_*.jsonl"))
-
-
 def _refuse_unrelated(sources: Sequence[ReplyFile | HarnessLog], job: Job) -> None:
     logs = [source for source in sources if isinstance(source, HarnessLog)]
     if len(logs) == len(sources) and not any(log.belongs_to(job) for log in logs):
         tasks = sorted({log.task for log in logs})
         subsets = list(dict.fromkeys(item.subset for item in job.items.values()))
         raise KorbenchError(
-            f"{logs[0].path} is an lm-evaluation-harness log, but no logged task ({', '.join(tasks[:10])}) names "
-            f"a subset of '{job.benchmark}' ({', '.join(subsets[:10])}). Point `path` at this benchmark's logs, "
-            "under the names that the harness gave them."
+            f"{logs[0].path} is an lm-evaluation-harness log, but no logged task ({', '.join(tasks[:10])}) "
+            f"names a subset of '{job.benchmark}' ({', '.join(subsets[:10])}). Point `path` at this "
+            "benchmark's logs, under the names that the harness gave them, or list the model's `benchmarks` "
+            "without this one."
         )
 
 
@@ -205,6 +204,12 @@ def _warn_of_slips(rows: Sequence[Saved], requests: Sequence[Request], job: Job)
         job.log(
             f"{len(unasked)} rows, such as {unasked[0].place}, have a variant that '{job.benchmark}' "
             "does not ask. Variants count from 0."
+        )
+    rotated = {request.item_id for request in requests if request.rotation}
+    if unrotated := [saved for saved in used if saved.variant is None and saved.item_id in rotated]:
+        job.log(
+            f"{len(unrotated)} rows, such as {unrotated[0].place}, answer one order of the options, but "
+            f"'{job.benchmark}' rotates them. Give a row for each `variant`, or remove `rotate_options`."
         )
     positive = [saved for saved in used if saved.logprobs and max(saved.logprobs) > 1e-3]
     if positive and job.protocol != "generate":

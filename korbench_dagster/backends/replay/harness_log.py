@@ -1,6 +1,5 @@
 """A file that lm-evaluation-harness wrote with --log_samples."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.replay.harness_documents import difference, squeezed, texts_in
+from korbench_dagster.backends.replay.harness_files import first_record, recorded_shots, task_of
 from korbench_dagster.backends.replay.saved import Saved, finite_numbers, whole_number
 from korbench_dagster.errors import KorbenchError
 from korbench_dagster.readers import Row, column_key, read_table
@@ -23,31 +23,9 @@ _OUR_NAMES = {
     "function": "functional",
     "text": "textual",
 }
-_FILE_NAME = re.compile(r"(?:samples_)?(?P<task>.*?)(?:_(?P<date>\d{4}-\d\d-\d\dT[\d.:-]+))?")
 _VARIETY = re.compile(r"^(?:(?:cot|direct|hard|cul|lang)_)+")
 _LABEL = re.compile(r"\(?[A-Ja-j]\)?[.:]?|\(?\d{1,2}\)?[.번]?|[①-⑩]")
 _ANSWER_CUE = re.compile(r"(?:정답|답변|긍부정|Answer) ?[:：]")
-_HEAD_BYTES = 4 * 2**20  # enough for the first record
-
-
-def is_harness_log(path: Path) -> bool:
-    with path.open("rb") as file:
-        head = file.read(200).replace(b"\0", b"")
-    return bool(re.match(rb'[^"]*\{\s*"(?:doc_id|doc|arguments)"', head)) or (
-        path.name.startswith("samples_") and _first_record(path).keys() >= {"doc_id", "resps"}
-    )
-
-
-def _first_record(path: Path) -> dict[str, Any]:
-    """Empty if it cannot be read; reading the whole file then says why."""
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    text = head.decode(json.detect_encoding(head), "replace").lstrip("[ \r\n\t")
-    try:
-        record = json.JSONDecoder().raw_decode(text)[0]
-    except (ValueError, RecursionError):
-        return {}
-    return record if isinstance(record, dict) else {}
 
 
 class _Sample(NamedTuple):
@@ -61,17 +39,14 @@ class _Sample(NamedTuple):
 class HarnessLog:
     def __init__(self, path: Path, configured_shots: int | None) -> None:
         self.path = path
-        name = _FILE_NAME.fullmatch(path.stem)
-        self.task, self._date = (name["task"], name["date"]) if name else (path.stem, None)
+        self.task = task_of(path)
         self.family = next((family for family in FAMILIES if self.task.startswith(f"{family}_")), None)
         self._configured_shots = configured_shots
 
     @cached_property
     def shots(self) -> int | None:
         """From the results file of the same run, else from the config."""
-        beside = sorted(self.path.parent.glob("results*.json"))
-        same_run = [path for path in beside if self._date and self._date in path.name]
-        counts = {count for path in same_run or beside if (count := self._shots_in(path)) is not None}
+        counts = recorded_shots(self.path)
         if len(counts) != 1:
             return self._configured_shots
         (count,) = counts
@@ -82,34 +57,29 @@ class HarnessLog:
             )
         return count
 
-    def _shots_in(self, results: Path) -> int | None:
-        try:
-            count = json.loads(results.read_bytes()).get("n-shot", {}).get(self.task)
-        except (OSError, ValueError, AttributeError, RecursionError) as error:
-            raise KorbenchError(
-                f"{results} cannot be read for the shot count: {error}. Mend or remove it."
-            ) from None
-        return count if isinstance(count, int) else None
-
     @cached_property
     def _kind(self) -> Kind:
-        first = _first_record(self.path).get("resps")
+        first = first_record(self.path).get("resps")
         while isinstance(first, list) and first and isinstance(first[0], list):
             first = first[0]
         scored = isinstance(first, list) and len(first) == 2 and str(first[1]) in ("True", "False")
         return "likelihood" if scored else "generate"
 
+    def is_foreign_to(self, benchmark: str) -> bool:
+        """Whether the names alone show that it is a log of another benchmark."""
+        named = [family for family in (*FAMILIES, "kite", "kornat") if family in benchmark.lower()]
+        return bool(named and self.family) and self.family not in named
+
     def kinds(self, benchmark: str) -> set[Kind]:
-        named = [family for family in FAMILIES if family in benchmark.lower()]
-        return {self._kind} if not (named and self.family) or self.family in named else set()
+        return set() if self.is_foreign_to(benchmark) else {self._kind}
 
     def contents(self) -> Iterator[str]:
         yield f"the lm-evaluation-harness task '{self.task}' with {self.shots or 0} shots"
 
     def belongs_to(self, job: Job) -> bool:
         if self.family == "click":
-            # Its documents have ids of their own, and its categories share names with other benchmarks' subsets.
-            document = _first_record(self.path).get("doc")
+            # Its documents have ids of their own, and other benchmarks have subsets named like its own.
+            document = first_record(self.path).get("doc")
             own_id = document.get("id") if isinstance(document, dict) else None
             subsets = {self._subset_names()[0], *(item.subset for item in job.items.values())}
             return any(job.knows_item(f"{subset}/{own_id}") for subset in subsets) or "click" in job.benchmark
@@ -243,8 +213,8 @@ def _by_position(row: Row, sample: _Sample, members: list[Item]) -> Item:
     item = members[sample.doc_id]
     if part := difference(item, sample.document, sample.continuations):
         raise row.error(
-            f"doc_id {sample.doc_id} should be the item {item.item_id}, but the logged document differs in its "
-            f"{part}. The harness read other rows, or read them in another order: use the same files."
+            f"doc_id {sample.doc_id} should be the item {item.item_id}, but the logged document differs "
+            f"in its {part}. The harness read other rows, or read them in another order: use the same files."
         )
     return item
 

@@ -11,12 +11,13 @@ from korbench_dagster.errors import KorbenchError, suggest
 from korbench_dagster.readers import ReadOptions, Row, as_list, compose_hangul, read_table
 from korbench_dagster.records import Kind, Protocol
 
-_OPTIONAL = ("response", "choice_logprobs", "shots", "variant", "protocol")
+_OPTIONAL = ("response", "choice_logprobs", "shots", "variant", "protocol", "prompt")
 
 
 class ReplyFile:
-    def __init__(self, path: Path, options: ReadOptions) -> None:
+    def __init__(self, path: Path, options: ReadOptions, usual_shots: int) -> None:
         self.path = path
+        self._usual_shots = usual_shots
         table = read_table(
             path,
             required=("benchmark", "item_id"),
@@ -45,12 +46,13 @@ class ReplyFile:
 
     def contents(self) -> Iterator[str]:
         for benchmark, rows in self._rows.items():
-            for shots in sorted({row.text("shots").strip() or "0" for row in rows}):
+            for shots in sorted({row.text("shots").strip() or str(self._usual_shots) for row in rows}):
                 yield f"'{benchmark}' with {shots} shots"
 
     def saved_for(self, job: Job) -> Iterator[Saved]:
         for row in self._rows.get(compose_hangul(job.benchmark), ()):
-            if (whole_number(row, "shots") or 0) != job.shots:
+            shots = whole_number(row, "shots")
+            if (self._usual_shots if shots is None else shots) != job.shots:
                 continue
             item_id = _name(row, "item_id")
             if item_id not in job.items and not job.knows_item(item_id):
@@ -72,6 +74,7 @@ class ReplyFile:
                 protocol=_protocol(row, logprobs is not None, silent),
                 text=None if silent else row.text("response"),
                 logprobs=logprobs,
+                prompt=row.text("prompt") or None,
             )
 
 
