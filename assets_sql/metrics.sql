@@ -99,23 +99,36 @@ estimates AS (
 ),
 
 intervals AS MATERIALIZED (
-    SELECT
-        * EXCLUDE (is_binomial, variance, size),
-        wilson_bound(value, size, -1) AS ci_low,
-        wilson_bound(value, size, 1) AS ci_high
+    SELECT *, wilson_bound(value, size, -1) AS ci_low, wilson_bound(value, size, 1) AS ci_high
     FROM (SELECT *, if(is_binomial, n_items, effective_n(value, variance, n_items)) AS size FROM estimates)
+),
+
+-- Price and Bonett's interval for a mean of proportions: the subsets share about four more observations, half
+-- of them right. Where the size is a plain count, up to one is taken off again, since many small subsets would
+-- otherwise understate the variance.
+tasks AS (
+    SELECT
+        *,
+        3.841458820694124 / count(*) OVER (PARTITION BY metric) AS added,
+        (value * size + added / 2) / (size + added) AS adjusted,
+        if(size = n_items, 1 - 1 / count(*) OVER (PARTITION BY metric), 0) AS removed
+    FROM intervals
+    WHERE subset IN (SELECT subset FROM items)
+),
+
+macro_means AS (
+    SELECT
+        metric, sum(COLUMNS('^n$|^n_'))::BIGINT,
+        avg(value ORDER BY subset) AS mean,
+        avg(adjusted ORDER BY subset) AS centre,
+        1.959963984540054 / count(*)
+            * sqrt(sum(adjusted * (1 - adjusted) / (size + added - removed) ORDER BY subset)) AS margin,
+        if(count(*) = 1, min(ci_low), greatest(0, least(mean, centre - margin))) AS ci_low,
+        if(count(*) = 1, min(ci_high), least(1, greatest(mean, centre + margin))) AS ci_high
+    FROM tasks
+    GROUP BY metric
 )
 
-FROM intervals
-UNION ALL BY NAME
--- The subsets are independent, so their distances to either end of the interval add in squares (MOVER).
-SELECT
-    'macro' AS subset, metric,
-    avg(value ORDER BY subset) AS value,
-    avg(value ORDER BY subset) - sqrt(sum((value - ci_low) ** 2 ORDER BY subset)) / count(*) AS ci_low,
-    avg(value ORDER BY subset) + sqrt(sum((ci_high - value) ** 2 ORDER BY subset)) / count(*) AS ci_high,
-    sum(COLUMNS('^n$|^n_'))::BIGINT
-FROM intervals
-WHERE subset IN (SELECT subset FROM items)
-GROUP BY intervals.metric
+SELECT subset, metric, value, ci_low, ci_high, n, n_unanswered, n_refused, n_invalid, n_items
+FROM (FROM intervals UNION ALL BY NAME SELECT *, 'macro' AS subset, mean AS value FROM macro_means)
 ORDER BY metric, subset

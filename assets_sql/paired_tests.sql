@@ -132,7 +132,7 @@ estimates AS MATERIALIZED (
     FROM sums
 ),
 
--- Subsets are independent. One with a single question has no spread to go by, and gets the largest possible.
+-- Subsets are independent. A small one can show no spread by luck, and then gets that of one differing question.
 macro_means AS (
     SELECT
         cell_a, cell_b, metric, 'macro' AS subset,
@@ -145,7 +145,7 @@ macro_means AS (
         list_sum(list_sort(list(part))) AS total,
         if(count(*) = 1, any_value(variance), total / count(*) ** 2) AS variance,
         total ** 2 / nullif(list_sum(list_sort(list(part ** 2 / greatest(degrees, 1)))), 0) AS degrees
-    FROM (SELECT *, if(n_items = 1, 1, variance) AS part FROM estimates WHERE is_task)
+    FROM (SELECT *, if(variance = 0, 1 / n_items ** 2, variance) AS part FROM estimates WHERE is_task)
     GROUP BY cell_a, cell_b, metric
 ),
 

@@ -10,7 +10,9 @@ import pyarrow as pa
 def _special(name: str, *arguments: pa.Array) -> pa.Array:
     import scipy.special
 
-    values = getattr(scipy.special, name)(*(argument.to_numpy(zero_copy_only=False) for argument in arguments))
+    values = getattr(scipy.special, name)(
+        *(argument.to_numpy(zero_copy_only=False) for argument in arguments)
+    )
     return pa.array(values, pa.float64(), from_pandas=True)  # NaN becomes NULL
 
 

@@ -8,7 +8,9 @@ from korbench_dagster.warehouse.schema import BASE_TABLES, build_table
 from korbench_dagster.warehouse.sql_assets import built_in, sql_assets, sql_checks
 
 ASSETS = sql_assets(Path(__file__).parent)
-CELL_FLAGS = {"is_complete": True} | dict.fromkeys(("is_stale", "is_sample", "is_limited", "is_partial"), False)
+CELL_FLAGS = {"is_complete": True} | dict.fromkeys(
+    ("is_stale", "is_sample", "is_limited", "is_partial"), False
+)
 
 
 def item(number, subset="s", gold=0, options=4, **more):
@@ -61,14 +63,25 @@ class Results:
         self.rows["items"] += [row | {"benchmark": name, "dataset": dataset or name} for row in items]
         return items
 
-    def cell(self, model, scores, checks=(), *, benchmark="b", shots=0, protocol="label", metrics=True, **flags):
+    def cell(
+        self, model, scores, checks=(), *, benchmark="b", shots=0, protocol="label", metrics=True, **flags
+    ):
         items, shared = self.items[benchmark]
-        key = {"model": model, "benchmark": benchmark, "shots": shots, "protocol": protocol, "is_sample": False}
+        key = {
+            "model": model,
+            "benchmark": benchmark,
+            "shots": shots,
+            "protocol": protocol,
+            "is_sample": False,
+        }
         self.models.setdefault(model, {"backend": "replay"})
         self.rows["scores"] += [row | key for row in scores]
         self.rows["instruction_checks"] += [row | key for row in checks]
         self.rows["metrics"] += [row | key for row in metrics_of(items, scores, checks)] if metrics else []
-        facts = {"headline_metric": scores[0]["metric"], "n_requests": len({(s["item_id"], s["variant"]) for s in scores})}
+        facts = {
+            "headline_metric": scores[0]["metric"],
+            "n_requests": len({(s["item_id"], s["variant"]) for s in scores}),
+        }
         self.rows["cells"].append(CELL_FLAGS | shared | facts | key | flags)
 
     def build(self, *wanted):

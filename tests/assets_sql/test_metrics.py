@@ -37,7 +37,10 @@ def test_all_pools_and_macro_averages_and_unanswered_items_count():
     small = [item(k, "small", groups=["domain:x"]) for k in range(10)]
     large = [item(k, "large", groups=None) for k in range(30)]
     scores = [pick(of, 0) for of in small] + [pick(of, 0 if k < 15 else 1) for k, of in enumerate(large[:27])]
-    scores += [score(of, 0, outcome=why) for of, why in zip(large[27:], ("refused", "invalid", "missing"), strict=True)]
+    scores += [
+        score(of, 0, outcome=why)
+        for of, why in zip(large[27:], ("refused", "invalid", "missing"), strict=True)
+    ]
     rows = by_subset(metrics_of(small + large, scores))
     assert {name: row["value"] for name, row in rows.items()} == approx(
         {"all": 25 / 40, "macro": 0.75, "small": 1, "large": 0.5, "domain:x": 1}
@@ -56,7 +59,9 @@ def test_wordings_of_one_question_are_one_cluster():
     row = by_subset(metrics_of(items, scores), "sva")["all"]
     assert (row["value"], row["n"], row["n_items"]) == (approx(values.mean()), 300, 60)
     assert interval(row) == approx(clustered_wilson(values.ravel(), np.repeat(np.arange(60), 5)))
-    assert interval(row) == approx(tuple(stats.ttest_1samp(values.mean(axis=1), 0).confidence_interval()), abs=0.003)
+    assert interval(row) == approx(
+        tuple(stats.ttest_1samp(values.mean(axis=1), 0).confidence_interval()), abs=0.003
+    )
 
 
 def test_sub_instructions_of_one_prompt_are_one_cluster():
@@ -76,7 +81,12 @@ def test_sub_instructions_of_one_prompt_are_one_cluster():
 
 def macro_f1(gold, answers):
     classes = (set(gold) | set(answers)) - {-1}
-    return np.mean([2 * np.sum((gold == c) & (answers == c)) / (np.sum(gold == c) + np.sum(answers == c)) for c in classes])
+    return np.mean(
+        [
+            2 * np.sum((gold == c) & (answers == c)) / (np.sum(gold == c) + np.sum(answers == c))
+            for c in classes
+        ]
+    )
 
 
 def test_macro_f1_agrees_with_a_bootstrap():
@@ -86,7 +96,9 @@ def test_macro_f1_agrees_with_a_bootstrap():
     items = [item(k, gold=int(right), options=3) for k, right in enumerate(gold)]
     scores = [pick(of, None if answer < 0 else answer) for of, answer in zip(items, answers, strict=True)]
     row = by_subset(metrics_of(items, scores, macro_f1=True), "macro_f1")["all"]
-    resampled = stats.bootstrap((gold, answers), macro_f1, paired=True, n_resamples=2000, method="percentile", rng=random)
+    resampled = stats.bootstrap(
+        (gold, answers), macro_f1, paired=True, n_resamples=2000, method="percentile", rng=random
+    )
     assert row["value"] == approx(macro_f1(gold, answers))
     assert interval(row) == approx(tuple(resampled.confidence_interval), abs=0.006)
     assert not by_subset(metrics_of(items, scores), "macro_f1")
@@ -94,3 +106,23 @@ def test_macro_f1_agrees_with_a_bootstrap():
 
 def test_no_scores_give_no_rows():
     assert metrics_of([item(0)], []) == []
+
+
+def test_the_macro_mean_of_one_subset_is_that_subset():
+    items = [item(k) for k in range(20)]
+    rows = by_subset(metrics_of(items, [score(of, k < 7) for k, of in enumerate(items)]))
+    assert rows["macro"] | {"subset": "s"} == rows["s"]
+
+
+def test_a_macro_mean_is_as_uncertain_as_a_stratified_bootstrap_says():
+    random = np.random.default_rng(4)
+    right = {"x": random.random(150) < 0.3, "y": random.random(400) < 0.8, "z": random.random(200) < 0.6}
+    pairs = [(item(k, subset), value) for subset, values in right.items() for k, value in enumerate(values)]
+    row = by_subset(metrics_of([of for of, _ in pairs], [score(*pair) for pair in pairs]))["macro"]
+    resampled = stats.bootstrap(
+        list(right.values()),
+        lambda *subsets, axis: np.mean([s.mean(axis) for s in subsets], 0),
+        method="percentile",
+        rng=random,
+    )
+    assert interval(row) == approx(tuple(resampled.confidence_interval), abs=0.003)

@@ -1,0 +1,89 @@
+"""korbench ratings: a blind sheet for people to fill in, and how well they agree with the automatic verdicts."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from korbench_dagster.cli.common import (
+    BenchmarkOption,
+    ModelOption,
+    ProjectOption,
+    ShotsOption,
+    open_project,
+    open_results,
+    select_cells,
+)
+from korbench_dagster.cli.terminal import print_table, say
+from korbench_dagster.errors import KorbenchError
+
+_AGREEMENT = """
+    SELECT
+        benchmark, metric, coalesce(rater, '(all)') AS rater, n, n_superseded,
+        round(COLUMNS('pearson|spearman|agreement|kappa'), 3)
+    FROM rating_agreement
+"""
+
+
+class Action(StrEnum):
+    EXPORT = "export"
+    AGREEMENT = "agreement"
+
+
+def ratings(
+    action: Annotated[
+        Action, typer.Argument(help="Write a new sheet, or read the filled ones.")
+    ] = Action.AGREEMENT,
+    project: ProjectOption = None,
+    model: ModelOption = None,
+    benchmark: BenchmarkOption = None,
+    shots: ShotsOption = None,
+    size: Annotated[int, typer.Option(min=1, max=100_000, help="Responses on the new sheet.")] = 100,
+    seed: Annotated[int, typer.Option(help="Another seed draws other responses.")] = 0,
+    name: Annotated[
+        str | None, typer.Option(help="The new sheet's name. Default: sheet-1, sheet-2, ...")
+    ] = None,
+) -> None:
+    """Export a blind sheet of responses for people to rate, or show how the automatic verdicts agree with them."""
+    from korbench_dagster.warehouse.ratings import FOLDER
+
+    if action is Action.AGREEMENT:
+        if model or benchmark or shots or name:
+            raise KorbenchError(
+                "--model, --benchmark, --shots and --name choose a sheet. Use `korbench ratings export`."
+            )
+        _show_agreement(project)
+        return
+
+    from korbench_dagster.warehouse.rating_sheet import sample_responses, write_sheet
+
+    opened = open_project(project)
+    cells = select_cells(opened, model, benchmark, shots)
+    if not model:  # A baseline's replies are not worth a person's time.
+        cells = [cell for cell in cells if opened.backends[cell.model].settings.backend != "baseline"]
+    with open_results(project) as results:
+        sample = sample_responses(results, cells, size, seed)
+    if not sample:
+        raise KorbenchError(
+            "There is no response to rate. It takes a current result under the protocol generate, on a "
+            "benchmark other than a survey. See `korbench status`."
+        )
+    sheet, key = write_sheet(opened.root, name, sample)
+    say(f"Wrote {len(sample)} responses to {sheet}")
+    say(
+        f"Give each rater a copy, and put the filled ones in {FOLDER}/, one file per rater. Then run `korbench ratings`."
+    )
+    say(f"Keep {key}, and do not show it to them: it names the models.")
+
+
+def _show_agreement(project: Path | None) -> None:
+    from korbench_dagster.warehouse.ratings import FOLDER, read_ratings
+
+    # Read here too, so that a bad sheet is an error, and not a warning above an empty table.
+    if not read_ratings(open_project(project).root).num_rows:
+        say(f"No sheet in {FOLDER}/ holds a rating yet. `korbench ratings export` writes one to fill in.")
+        return
+    with open_results(project) as results:
+        cursor = results.execute(_AGREEMENT)
+        print_table([column[0] for column in cursor.description], cursor.fetchall())

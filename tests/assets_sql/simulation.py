@@ -1,0 +1,106 @@
+"""How often the 95% intervals hold the truth. `python -m tests.assets_sql.simulation` prints the table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from korbench_dagster.warehouse import database
+from korbench_dagster.warehouse.schema import build_table
+from korbench_dagster.warehouse.sql_assets import built_in
+from tests.assets_sql.results import ASSETS, CELL_FLAGS, item
+
+
+def right_or_wrong(random, levels, shape, variants=1):
+    """Two models share each question's difficulty, which also ties its variants together."""
+    difficulty = random.random((*shape, 1))
+    draws = (
+        np.where(random.random((*shape, variants)) < 0.7, difficulty, random.random((*shape, variants)))
+        for _ in levels
+    )
+    return [
+        (1.0 * (draw < level), np.ones(draw.shape, int)) for draw, level in zip(draws, levels, strict=True)
+    ]
+
+
+def wordings(random, levels, shape):
+    return right_or_wrong(random, levels, shape, variants=5)
+
+
+def sub_instructions(random, levels, shape):
+    counts = random.integers(1, 4, (*shape, 1))
+    asked = np.arange(3) < counts
+    verdicts = right_or_wrong(random, levels, shape, variants=3)
+    return [((passed * asked).sum(axis=2, keepdims=True) / counts, counts) for passed, _ in verdicts]
+
+
+def survey_shares(random, levels, shape):
+    share = random.beta(2, 4, (*shape, 1)) * 3  # Its mean is 1.
+    return [
+        (share * passed / 3, weights) for passed, weights in wordings(random, 3 * np.array(levels), shape)
+    ]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    draw: Callable
+    levels: tuple[float, float]  # the two models' true scores
+    sizes: tuple[int, ...]  # questions in each subset; with several, the macro mean is judged
+
+
+SCENARIOS = {
+    "Right or wrong, 25 questions": Scenario(right_or_wrong, (0.6, 0.5), (25,)),
+    "Right or wrong, 176 questions": Scenario(right_or_wrong, (0.35, 0.3), (176,)),
+    "Right or wrong, 176 questions, near 100%": Scenario(right_or_wrong, (0.97, 0.94), (176,)),
+    "1 to 3 sub-instructions, 25 prompts": Scenario(sub_instructions, (0.6, 0.5), (25,)),
+    "1 to 3 sub-instructions, 100 prompts": Scenario(sub_instructions, (0.6, 0.5), (100,)),
+    "1 to 3 sub-instructions, 25 prompts, near 100%": Scenario(sub_instructions, (0.95, 0.9), (25,)),
+    "5 wordings, 40 questions": Scenario(wordings, (0.6, 0.5), (40,)),
+    "Survey shares, 5 wordings, 40 questions": Scenario(survey_shares, (0.28, 0.25), (40,)),
+    "Macro mean, subsets of 20, 40 and 100": Scenario(right_or_wrong, (0.7, 0.6), (20, 40, 100)),
+    "Macro mean, 30 subsets of 5": Scenario(right_or_wrong, (0.8, 0.7), (5,) * 30),
+    "Macro mean, subsets of 8 and 150": Scenario(right_or_wrong, (0.8, 0.7), (8, 150)),
+    "Macro mean, sub-instructions, 4 subsets of 25": Scenario(sub_instructions, (0.6, 0.5), (25,) * 4),
+}
+
+
+def coverage(scenario, trials, seed=0):
+    """For the first model's score, and for the difference. Each trial goes through the SQL as one metric."""
+    random = np.random.default_rng(seed)
+    items = [item(k, f"s{subset}") for subset, size in enumerate(scenario.sizes) for k in range(size)]
+    items = build_table("items", items, benchmark="b")
+    draws = scenario.draw(random, scenario.levels, (trials, len(items)))
+    scores = [_scores(model, items, *drawn) for model, drawn in zip("ab", draws, strict=True)]
+    cells = [
+        CELL_FLAGS | {"model": model, "benchmark": "b", "shots": 0, "protocol": "generate"} for model in "ab"
+    ]
+    tables = {"items": items, "instruction_checks": build_table("instruction_checks", [])}
+    metrics = database.run_step(
+        built_in("metrics").text, tables | {"scores": scores[0]}, {"reports_macro_f1": False}
+    )
+    tables |= {"scores": pa.concat_tables(scores), "current_cells": build_table("cells", cells)}
+    differences = database.run_step(ASSETS["paired_tests"].text, tables)
+    subset = "all" if len(scenario.sizes) == 1 else "macro"
+    first, second = scenario.levels
+    return _share_holding(metrics, subset, first), _share_holding(differences, subset, first - second)
+
+
+def _scores(model, items, values, weights):
+    trial, question, _ = (index.ravel() for index in np.indices(values.shape))
+    constants = {"model": model, "benchmark": "b", "shots": 0, "outcome": "answered", "answer": 0}
+    return pa.table(
+        {name: pa.repeat(value, values.size) for name, value in constants.items()}
+        | {name: items[name].take(question) for name in ("item_id", "subset")}
+        | {"metric": pa.array(trial).cast(pa.string()), "value": values.ravel(), "weight": weights.ravel()}
+    )
+
+
+def _share_holding(table, subset, truth):
+    rows = table.filter(np.array(table["subset"]) == subset)
+    return np.mean((np.array(rows["ci_low"]) <= truth) & (truth <= np.array(rows["ci_high"])))
+
+
+if __name__ == "__main__":
+    for name, scenario in SCENARIOS.items():
+        print("| {} | {:.1%} | {:.1%} |".format(name, *coverage(scenario, 5000)))
