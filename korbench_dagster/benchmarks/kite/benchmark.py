@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
 from korbench_dagster.benchmarks.base import Benchmark, BenchmarkSettings, Listing, UrlSource
+from korbench_dagster.benchmarks.item_ids import subset_of_file
 from korbench_dagster.benchmarks.kite.checks import errata
 from korbench_dagster.benchmarks.kite.examples import EXAMPLES
 from korbench_dagster.benchmarks.kite.rows import Prompt, items_of, read_prompts
 from korbench_dagster.errors import KorbenchError, suggest
-from korbench_dagster.readers import TABLE_SUFFIXES, column_key, compose_hangul, find_by_stem
-from korbench_dagster.readers.formats import table_names
+from korbench_dagster.readers import TABLE_SUFFIXES, ReadOptions, column_key, find_by_stem, table_names
 from korbench_dagster.records import Defect, Item, Protocol, Request, Response, Score
 from korbench_dagster.settings import require
 
@@ -36,27 +37,44 @@ _SUBSET_OF_TYPE = {
 }
 
 
-class _InstructionFollowing(Benchmark[BenchmarkSettings]):
+@dataclass(frozen=True, kw_only=True)
+class InstructionSettings(BenchmarkSettings, ReadOptions):
+    """A benchmark's settings, with those for reading its files."""
+
+
+class _InstructionFollowing(Benchmark[InstructionSettings]):
+    settings_type = InstructionSettings
     max_shots = len(EXAMPLES)
     reading_code: ClassVar[tuple[str, ...]] = (
         *Benchmark.reading_code,
+        "korbench_dagster.benchmarks.item_ids",
         *(f"{_PACKAGE}.{module}" for module in ("rows", "instructions", "examples", "checks.errata")),
     )
     scoring_code = (
         *(f"{_PACKAGE}.{module}" for module in ("checks", "instructions")),
-        *(f"korbench_dagster.korean.{module}" for module in ("morphology", "numerals", "speech")),
+        *(
+            f"korbench_dagster.korean.{module}"
+            for module in ("morphology", "numerals", "particles", "sentences", "speech")
+        ),
     )
     scoring_libraries = ("kiwipiepy", "kiwipiepy_model")
 
-    def __init__(self, name: str, settings: BenchmarkSettings) -> None:
+    def __init__(self, name: str, settings: InstructionSettings) -> None:
         super().__init__(name, settings)
-        require(settings.fewshot == "fixed", f"fewshot must be 'fixed', since {settings.type} has five set examples")
-        require(settings.revision is None, f"revision does not apply to {settings.type}. For other data, set path")
+        require(
+            settings.fewshot == "fixed",
+            f"fewshot must be 'fixed', since {settings.type} has five set examples",
+        )
+        require(
+            settings.revision is None, f"revision does not apply to {settings.type}. For other data, set path"
+        )
 
     def headline_metric(self, items: Sequence[Item], protocol: Protocol) -> str:
         return "instruction_strict"
 
-    def requests(self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol) -> list[Request]:
+    def requests(
+        self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol
+    ) -> list[Request]:
         if shots > len(EXAMPLES):
             raise KorbenchError(f"{self.name} has {len(EXAMPLES)} examples, not {shots}. Lower its `shots`.")
         return [
@@ -108,7 +126,10 @@ class KiteGeneral(_Kite):
     stems = {"general": "relevant"}  # noqa: RUF012
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
-        return items_of("general", [p for path in files.values() for p in read_prompts(path, infer_repeat=True)])
+        return items_of(
+            "general",
+            [p for path in files.values() for p in read_prompts(path, self.settings, infer_repeat=True)],
+        )
 
 
 class KiteKorean(_Kite):
@@ -123,7 +144,7 @@ class KiteKorean(_Kite):
         by_subset: dict[str, list[Prompt]] = defaultdict(list)
         for name, path in files.items():
             stem = column_key(PurePosixPath(name).stem)
-            for number, prompt in enumerate(read_prompts(path, infer_repeat=True), 1):
+            for number, prompt in enumerate(read_prompts(path, self.settings, infer_repeat=True), 1):
                 # A file under another name, such as culturally_aware.jsonl, may mix the subsets.
                 types = (_SUBSET_OF_TYPE.get(instruction.id) for instruction in prompt.instructions)
                 subset = stem if stem in self.stems else next(filter(None, types), None)
@@ -144,23 +165,26 @@ class InstructionSet(_InstructionFollowing):
     def select_files(self, listing: Listing) -> list[str]:
         names = list(listing.names) if listing.is_single_file else sorted(table_names(listing.names))
         if not names:
-            raise KorbenchError(f"{listing.location} has no prompts. Add a file in one of: {', '.join(TABLE_SUFFIXES)}.")
+            raise KorbenchError(
+                f"{listing.location} has no prompts. Add a file in one of: {', '.join(TABLE_SUFFIXES)}."
+            )
         by_subset: dict[str, str] = {}
         for name in names:
-            subset = _subset_of(name)
+            subset = subset_of_file(name)
             if by_subset.setdefault(subset, name) != name:
-                raise KorbenchError(f"{by_subset[subset]} and {name} would both be subset '{subset}'. Rename one.")
-            if subset in ("all", "macro") or ":" in subset:
-                raise KorbenchError(f"'{subset}' would clash with a grouping in `metrics`. Rename the file {name}.")
+                raise KorbenchError(
+                    f"{by_subset[subset]} and {name} would both be subset '{subset}'. Rename one."
+                )
         for subset in self.settings.subsets or ():
             if subset not in by_subset:
-                raise KorbenchError(f"{listing.location} has no file for '{subset}'. {suggest(subset, by_subset)}")
+                raise KorbenchError(
+                    f"{listing.location} has no file for '{subset}'. {suggest(subset, by_subset)}"
+                )
         return [name for subset, name in by_subset.items() if self.wants(subset)]
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
-        subsets = {_subset_of(name): read_prompts(path, infer_repeat=False) for name, path in files.items()}
+        subsets = {
+            subset_of_file(name): read_prompts(path, self.settings, infer_repeat=False)
+            for name, path in files.items()
+        }
         return [item for subset, prompts in subsets.items() for item in items_of(subset, prompts)]
-
-
-def _subset_of(name: str) -> str:
-    return compose_hangul(PurePosixPath(name).stem)

@@ -18,7 +18,8 @@ EXAMPLES = (
     Example(
         Shot(
             "동네 도서관을 소개하는 짧은 글을 써 주세요. 제목을 이중 꺾쇠 괄호로 감싸고 쉼표는 쓰지 마세요.",
-            "<<골목 끝 도서관>>\n우리 동네 도서관은 밤 열 시까지 문을 엽니다. 창가 자리에 앉으면 은행나무가 보입니다.",
+            "<<골목 끝 도서관>>\n우리 동네 도서관은 밤 열 시까지 문을 엽니다. "
+            "창가 자리에 앉으면 은행나무가 보입니다.",
         ),
         (Instruction("detectable_format:title", {}), Instruction("punctuation:no_comma", {})),
     ),
@@ -49,7 +50,8 @@ EXAMPLES = (
     Example(
         Shot(
             "화분을 맡아 준 이웃에게 쪽지를 써 주세요. 끝에 P.S.로 시작하는 추신을 붙이세요.",
-            "여행 동안 화분을 돌봐 주셔서 고맙습니다. 덕분에 새잎이 났어요.\nP.S. 문 앞에 귤을 조금 두었습니다.",
+            "여행 동안 화분을 돌봐 주셔서 고맙습니다. 덕분에 새잎이 났어요.\n"
+            "P.S. 문 앞에 귤을 조금 두었습니다.",
         ),
         (Instruction("detectable_content:postscript", {"postscript_marker": "P.S."}),),
     ),

@@ -39,7 +39,12 @@ def _whole_number(least: int) -> _Argument:
     # Table libraries turn a column of whole numbers with gaps into floats.
     return _Argument(
         f"a whole number, {least} or more",
-        lambda value: type(value) in (int, float) and least <= value < 10**9 and value % 1 == 0,
+        lambda value: (
+            isinstance(value, int | float)
+            and not isinstance(value, bool)
+            and least <= value < 10**9
+            and value % 1 == 0
+        ),
         int,
     )
 
@@ -89,11 +94,21 @@ ARGUMENTS: Mapping[str, Mapping[str, _Argument]] = {
     "startend:quotation": {},
     "punctuation:no_comma": {},
 }
-_WORD_ARGUMENTS = ("keywords", "keyword", "forbidden_words", "letter", "first_word", "section_spliter", "end_phrase")
+_WORD_ARGUMENTS = (
+    "keywords",
+    "keyword",
+    "forbidden_words",
+    "letter",
+    "first_word",
+    "section_spliter",
+    "end_phrase",
+)
 
 
 def validated(instruction_id: str, given: Mapping[str, Any]) -> Instruction:
     """Raises ValueError, naming the fix, for an instruction that cannot be checked."""
+    if instruction_id.startswith(("language:", "change_case:")):
+        raise ValueError(f"{instruction_id} is in no KITE prompt, and has no checker here. Remove it.")
     if instruction_id not in ARGUMENTS:
         raise ValueError(f"'{instruction_id}' is not an instruction id. {suggest(instruction_id, ARGUMENTS)}")
     wanted = ARGUMENTS[instruction_id]
@@ -105,10 +120,14 @@ def validated(instruction_id: str, given: Mapping[str, Any]) -> Instruction:
         if name not in given:
             raise ValueError(f"{instruction_id} lacks '{name}'. Add it to kwargs, as {argument.must_be}.")
         if not argument.accepts(given[name]):
-            raise ValueError(f"'{name}' of {instruction_id} is {given[name]!r:.80}. Make it {argument.must_be}.")
+            raise ValueError(
+                f"'{name}' of {instruction_id} is {given[name]!r:.80}. Make it {argument.must_be}."
+            )
     arguments = {name: argument.tidy(given[name]) for name, argument in wanted.items()}
     if arguments.get("nth_paragraph", 0) > arguments.get("num_paragraphs", 0):
-        raise ValueError(f"'nth_paragraph' of {instruction_id} is past the last one. Make it at most num_paragraphs.")
+        raise ValueError(
+            f"'nth_paragraph' of {instruction_id} is past the last one. Make it at most num_paragraphs."
+        )
     return Instruction(instruction_id, arguments)
 
 

@@ -1,15 +1,21 @@
 """Reading a file in KITE's format."""
 
+import ast
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from korbench_dagster.benchmarks.item_ids import with_item_ids
 from korbench_dagster.benchmarks.kite.instructions import Instruction, validated
 from korbench_dagster.errors import KorbenchError
-from korbench_dagster.readers import Row, read_table
+from korbench_dagster.readers import ReadOptions, Row, as_list, read_table
 from korbench_dagster.records import Item
+
+_COLUMNS = ("instruction", "instruction_id_list", "kwargs")
+_ALIASES = {"instruction": ("prompt",)}  # as IFEval, which KITE translates, calls it
 
 
 class Prompt(NamedTuple):
@@ -18,25 +24,25 @@ class Prompt(NamedTuple):
     instructions: list[Instruction]
 
 
-def read_prompts(path: Path, *, infer_repeat: bool) -> list[Prompt]:
+def read_prompts(path: Path, options: ReadOptions, *, infer_repeat: bool) -> list[Prompt]:
     """`infer_repeat` fills in the `prompt_to_repeat` that 41 published rows lack."""
-    rows = read_table(path, required=["instruction", "instruction_id_list", "kwargs"]).rows
+    rows = read_table(path, required=_COLUMNS, aliases=_ALIASES, options=options).rows
     if not rows:
         raise KorbenchError(f"{path} has no rows. Add a prompt, or remove the file.")
     return [_prompt(row, infer_repeat) for row in rows]
 
 
 def items_of(subset: str, prompts: Sequence[Prompt]) -> list[Item]:
-    has_keys = len({prompt.key for prompt in prompts} - {""}) == len(prompts)
-    return [
+    items = [
         Item(
-            item_id=f"{subset}/{prompt.key if has_keys else number}",
+            item_id=prompt.key,
             subset=subset,
             question=prompt.text,
             extra={"instructions": [instruction._asdict() for instruction in prompt.instructions]},
         )
-        for number, prompt in enumerate(prompts)
+        for prompt in prompts
     ]
+    return with_item_ids(items)
 
 
 def request_in(prompt: str) -> str:
@@ -63,7 +69,7 @@ def _prompt(row: Row, infer_repeat: bool) -> Prompt:
         if infer_repeat and instruction_id == "combination:repeat_prompt":
             given.setdefault("prompt_to_repeat", request_in(text))
         try:
-            instructions.append(validated(instruction_id, given))
+            instructions.append(validated(instruction_id.strip(), given))
         except ValueError as error:
             raise row.error(str(error)) from None
     return Prompt(row.text("key").strip(), text, instructions)
@@ -72,10 +78,17 @@ def _prompt(row: Row, infer_repeat: bool) -> Prompt:
 def _list(row: Row, column: str, kind: type, example: str) -> list[Any]:
     value = row.get(column)
     if isinstance(value, str):  # a cell of a CSV file or a workbook
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            value = None
+        value = _parsed(value.strip())
     if not isinstance(value, list) or not value or not all(isinstance(entry, kind) for entry in value):
         raise row.error(f"'{column}' must be a JSON list with one or more entries, such as {example}.")
     return value
+
+
+def _parsed(cell: str) -> Any:
+    """What a cell spells in JSON or, as pandas saves it, in Python. None if it is neither."""
+    if (flat := as_list(cell)) is not None:
+        return flat
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(cell)
+    return None

@@ -7,7 +7,7 @@ from rapidfuzz import fuzz
 
 from korbench_dagster.benchmarks.kite.checks.answer import Answer, Verdict, cite, without_markup
 from korbench_dagster.benchmarks.kite.checks.official import postscript_pattern, title_span
-from korbench_dagster.korean.morphology import LETTER, completes_word
+from korbench_dagster.korean.morphology import HANGUL, LETTER, completes_word
 
 _LABEL = re.compile(r"(\w)(?:[\])】'\"’”>]\s*[:：\-–—]|[\])】>]\s|\s*[:：→]|\s*[-–—]\s|\.\s)\s*")
 _OPENING = re.compile(r"[\W_]*")
@@ -51,7 +51,8 @@ def _is_verse(text: str, syllable: str) -> bool:
         text = _OPENING.sub("", text[label.end() :], count=1)
         if text[:1].lower() != syllable.lower():
             return bool(LETTER.search(text)) and completes_word(syllable, text)
-    return bool(LETTER.search(text, 1))
+    script = HANGUL if HANGUL.match(syllable) else LETTER
+    return bool(script.search(text.lstrip(text[0])))
 
 
 def _lines(answer: Answer, limit: int) -> list[_Line]:

@@ -1,4 +1,4 @@
-"""A response as a reader sees it: without markup, and without what other instructions made the model write."""
+"""A response as a reader sees it: without markup, and without what other instructions demanded."""
 
 import re
 from collections.abc import Sequence
@@ -6,19 +6,31 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from korbench_dagster.benchmarks.kite.instructions import Instruction
-from korbench_dagster.korean.morphology import normalise, word_pattern
+from korbench_dagster.benchmarks.kite.checks.official import meets
+from korbench_dagster.benchmarks.kite.instructions import AT_LEAST, LESS_THAN, Instruction
+from korbench_dagster.korean.morphology import QUOTES, normalise, word_pattern
 
-QUOTES = "'\"‘’“”"
+PAST_LIMIT = 100  # Slow counts stop this far beyond their limit.
 QUOTED = re.compile(r"""(?<![A-Za-z])'([^'\n]+)'|"([^"\n]+)"|‘([^‘’\n]+)’|“([^“”\n]+)”""")
 
 _EMPHASIS = re.compile(r"[*`]+|~~|(?<!\w)_{1,3}|_{1,3}(?!\w)|</?(?:b|i|u|em|strong|p)>")
-_LINE_MARKER = re.compile(r"^(?:[^\S\n]|[#>•·▪①-⑳]|[-+–](?!\d)|\(?\d{1,3}[.)](?!\d))+", re.MULTILINE)
+_LINE_MARKER = re.compile(
+    r"^(?:[^\S\n]|[#>•·▪①-⑳]|[-+–](?!\d)|\(?\d{1,3}(?:[.)](?!\d)|행[:.)]))+", re.MULTILINE
+)
 
 
 class Verdict(NamedTuple):
     passed: bool
     reason: str
+
+
+def counted(what: str, count: int, limit: int, relation: str | None = AT_LEAST) -> Verdict:
+    """No relation means exactly."""
+    if relation is None:
+        return Verdict(count == limit, f"{what}: {count}, for exactly {limit}.")
+    wanted = "fewer than" if relation == LESS_THAN else "at least"
+    shown = count if count < limit + PAST_LIMIT else f"{limit + PAST_LIMIT} or more"
+    return Verdict(meets(count, relation, limit), f"{what}: {shown}, for {wanted} {limit}.")
 
 
 def without_emphasis(text: str) -> str:
@@ -44,7 +56,7 @@ def echo_pattern(text: str) -> re.Pattern[str]:
 
 
 def start_of_ending(text: str, phrase: str) -> int | None:
-    """Where the phrase starts if it closes the text. Quotation marks and a full stop around it do not matter."""
+    """Where the phrase starts if it closes the text, whatever quotation marks or full stop follow it."""
     trailing = f"{QUOTES}.! \t\n"
     text = text.rstrip(trailing)
     window = max(len(text) - 4 * len(phrase), 0)
@@ -68,6 +80,10 @@ class Answer:
         """The value that some instruction of the prompt has for this argument, or None."""
         return next((i.arguments[name] for i in self.instructions if name in i.arguments), None)
 
+    def searchable_for(self, word: str) -> str:
+        """The model's own text, without emphasis unless the word itself has such marks."""
+        return without_emphasis(self.own) if without_emphasis(word) == word else self.own
+
     @cached_property
     def whole(self) -> str:
         return normalise(self.response).strip()
@@ -81,7 +97,7 @@ class Answer:
 
     @cached_property
     def own(self) -> str:
-        """Without the demanded repeat of the request, whose commas, titles and endings are not the model's."""
+        """Without the demanded repeat of the request, whose commas and endings are not the model's."""
         request = self.argument("prompt_to_repeat")
         text = self.unquoted
         if request is None:
@@ -98,7 +114,9 @@ class Answer:
     @cached_property
     def body(self) -> str:
         """The model's own text without markup, and without a demanded closing phrase."""
-        text = without_markup(self.own)
+        text = without_markup(re.sub(r"<br ?/?>", "\n", self.own))
         phrase = self.argument("end_phrase")
-        start = start_of_ending(text, phrase) if phrase else None
-        return text if start is None else text[:start].rstrip(f"{QUOTES} \n")
+        # Brackets or dashes around it fail its own instruction, and nothing else.
+        starts = (start_of_ending(text.rstrip(marks), phrase) for marks in ("", ")]-~ ") if phrase)
+        start = next((found for found in starts if found is not None), None)
+        return text if start is None else text[:start].rstrip(f"{QUOTES}([ \n")

@@ -3,33 +3,44 @@
 Each function takes the answer and the instruction's arguments, to which an erratum may have added one.
 """
 
-import json
 import re
 from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import NoReturn
 
-from korbench_dagster.benchmarks.kite.checks import acrostic, conversion, official
+from korbench_dagster.benchmarks.kite.checks import (
+    acrostic,
+    honorifics,
+    keywords,
+    numbers,
+    official,
+    postposition,
+)
 from korbench_dagster.benchmarks.kite.checks.answer import (
-    QUOTED,
-    QUOTES,
+    PAST_LIMIT,
     Answer,
     Verdict,
     cite,
+    counted,
     echo_pattern,
     start_of_ending,
     without_emphasis,
     without_markup,
 )
-from korbench_dagster.benchmarks.kite.instructions import LESS_THAN, Instruction, words_of
-from korbench_dagster.korean import morphology
-from korbench_dagster.korean.morphology import LETTER
+from korbench_dagster.benchmarks.kite.instructions import Instruction
+from korbench_dagster.korean.morphology import LETTER, QUOTES, uses_of
+from korbench_dagster.korean.sentences import sentences
 
-_HIGHLIGHT = re.compile(r"\*{1,3}[^\s*](?:[^\n*]*[^\s*])?\*{1,3}|(?<!\w)_{1,2}[^\W_](?:[^\n_]*[^\s_])?_{1,2}(?![A-Za-z\d_])")
+_HIGHLIGHT = re.compile(
+    r"\*{1,3}[^\s*](?:[^\n*]*[^\s*])?\*{1,3}"
+    r"|(?<!\w)_{1,2}[^\W_](?:[^\n_]*[^\s_])?_{1,2}(?![A-Za-z\d_])"
+)
 _BOLD_ITALIC = re.compile(r"(?<![^\s(\"“])\*{3}([^\s*](?:[^\n*]*[^\s*])?)\*{3}")
 _HEADING = re.compile(r"#{1,6} .*|\*\*[^*]+\*\*:?|<<[^<>]+>>|[^.?!]+:")
 _ANSWER = re.compile(r"제 대답은 (예|아니오|아니요|아마도) ?입니다")
-_ANY_ANSWER = re.compile(r"[제내] 대답은 (예|아니오|아니요|아마도) ?입니다|my answer is (yes|no|maybe)\b", re.IGNORECASE)
+_ANY_ANSWER = re.compile(
+    r"[제내] 대답은 (예|아니오|아니요|아마도) ?입니다|my answer is (yes|no|maybe)\b", re.IGNORECASE
+)
 _SAME_ANSWER = {"yes": "예", "no": "아니오", "아니요": "아니오", "maybe": "아마도"}
 
 
@@ -39,68 +50,19 @@ def corrected(instruction: Instruction, answer: Answer) -> Verdict:
     return CHECKERS[instruction.id](answer, **instruction.arguments)
 
 
-def _counted(what: str, count: int, limit: int, relation: str | None = "최소") -> Verdict:
-    """No relation means exactly."""
-    if relation is None:
-        return Verdict(count == limit, f"{what}: {count}, for exactly {limit}.")
-    wanted = "fewer than" if relation == LESS_THAN else "at least"
-    return Verdict(official.meets(count, relation, limit), f"{what}: {count}, for {wanted} {limit}.")
-
-
 def _either(passed: object, if_passed: str, if_failed: str) -> Verdict:
     return Verdict(bool(passed), if_passed if passed else if_failed)
 
 
-def _postposition_drop(answer: Answer, case_only: bool = False) -> Verdict:
-    # Quoting the prompt, such as the proverb that it asks about, is not using its particles.
-    text = QUOTED.sub(lambda m: "''" if " " in m[0] and m[0][1:-1] in answer.prompt else m[0], answer.body)
-    if not morphology.is_korean(text) or not morphology.says_something(text):
-        return Verdict(False, "It is not an answer in Korean.")
-    demanded = {part for i in answer.instructions for word in words_of(i) for part in word.split()}
-    for word in morphology.words_with_particles(text, case_only=case_only):
-        if re.sub(r"\W", "", word) not in demanded:
-            return Verdict(False, f"{cite(word)} has a particle.")
-    return Verdict(True, "There is no case particle." if case_only else "There is no particle.")
-
-
-def _existence(answer: Answer, keywords: list[str]) -> Verdict:
-    missing = [word for word in keywords if not _occurrences(answer, word)]
-    return Verdict(False, f"{cite(missing[0])} is missing.") if missing else Verdict(True, "Each keyword is there.")
-
-
-def _frequency(answer: Answer, keyword: str, frequency: int, relation: str) -> Verdict:
-    return _counted(f"Uses of {cite(keyword)}", _occurrences(answer, keyword), frequency, relation)
-
-
-def _occurrences(answer: Answer, word: str) -> int:
-    return len(morphology.word_pattern(word).findall(_searchable(answer, word)))
-
-
-def _searchable(answer: Answer, word: str) -> str:
-    return without_emphasis(answer.own) if without_emphasis(word) == word else answer.own
-
-
-def _forbidden_words(answer: Answer, forbidden_words: list[str]) -> Verdict:
-    for word in forbidden_words:
-        if next(morphology.uses_of(word, _searchable(answer, word)), None) is not None:
-            return Verdict(False, f"It uses {cite(word)}.")
-    return Verdict(True, "It uses no forbidden word.")
-
-
-def _letter_frequency(answer: Answer, letter: str, let_frequency: int, let_relation: str) -> Verdict:
-    return _counted(f"Uses of {cite(letter)}", answer.own.lower().count(letter.lower()), let_frequency, let_relation)
-
-
 def _words(answer: Answer, num_words: int, relation: str) -> Verdict:
     count = sum(any(map(str.isalnum, token)) for token in without_markup(answer.own).split())
-    return _counted("Words", count, num_words, relation)
+    return counted("Words", count, num_words, relation)
 
 
 def _sentences(answer: Answer, num_sentences: int, relation: str) -> Verdict:
     lines = ("" if _is_heading(line.strip()) else line for line in answer.own.split("\n"))
-    most = num_sentences + 100  # Counting further cannot change the verdict.
-    count = len(list(islice(morphology.sentences(without_markup("\n".join(lines))), most)))
-    return _counted("Sentences" if count < most else "Sentences (counting stopped)", count, num_sentences, relation)
+    count = len(list(islice(sentences(without_markup("\n".join(lines))), num_sentences + PAST_LIMIT)))
+    return counted("Sentences", count, num_sentences, relation)
 
 
 def _is_heading(line: str) -> bool:
@@ -112,7 +74,7 @@ def _paragraphs(answer: Answer, num_paragraphs: int) -> Verdict:
     pieces = official.pieces_between(text, "***")
     if pieces is None:
         return Verdict(False, "Two dividers have nothing between them.")
-    return _counted("Paragraphs", len(pieces), num_paragraphs, None)
+    return counted("Paragraphs", len(pieces), num_paragraphs, None)
 
 
 def _first_word(
@@ -121,26 +83,34 @@ def _first_word(
     pieces = re.split(r"\n" if one_line_each else r"\n[^\S\n]*\n", answer.own)
     paragraphs = [piece for piece in pieces if any(map(str.isalnum, piece))]
     if len(paragraphs) != num_paragraphs:
-        return _counted("Paragraphs", len(paragraphs), num_paragraphs, None)
+        return counted("Paragraphs", len(paragraphs), num_paragraphs, None)
     opening = without_markup(paragraphs[nth_paragraph - 1].strip())[: len(first_word) + 100]
-    starts = any(next(morphology.uses_of(first_word, text), None) == 0 for text in (opening, re.sub(r"^\W+", "", opening)))
-    return Verdict(starts, f"Paragraph {nth_paragraph} starts with {cite(first_word if starts else opening)}.")
+    starts = any(
+        next(uses_of(first_word, text), None) == 0 for text in (opening, re.sub(r"^\W+", "", opening))
+    )
+    return Verdict(
+        starts, f"Paragraph {nth_paragraph} starts with {cite(first_word if starts else opening)}."
+    )
 
 
 def _placeholders(answer: Answer, num_placeholders: int) -> Verdict:
     spans = re.findall(r"\[([^\[\]\n]*)\]", answer.own)
-    return _counted("Placeholders", sum(bool(span.strip()) for span in spans), num_placeholders)
+    return counted("Placeholders", sum(bool(span.strip()) for span in spans), num_placeholders)
 
 
 def _postscript(answer: Answer, postscript_marker: str) -> Verdict:
     text = without_emphasis(answer.own).lower()
     marker = re.search(rf"(?<![a-z])(?<!\bp\.){official.postscript_pattern(postscript_marker)}", text)
     has_text = marker and any(map(str.isalnum, text[marker.end() :]))
-    return _either(has_text, "It has the postscript.", f"No postscript starts with {cite(postscript_marker)}.")
+    return _either(
+        has_text, "It has the postscript.", f"No postscript starts with {cite(postscript_marker)}."
+    )
 
 
 def _bullets(answer: Answer, num_bullets: int) -> Verdict:
-    return _counted("Bullets", sum(_is_bullet(line.strip()) for line in answer.own.split("\n")), num_bullets, None)
+    return counted(
+        "Bullets", sum(_is_bullet(line.strip()) for line in answer.own.split("\n")), num_bullets, None
+    )
 
 
 def _is_bullet(line: str) -> bool:
@@ -153,15 +123,19 @@ def _is_bullet(line: str) -> bool:
 def _constrained_response(answer: Answer, any_wording: bool = False) -> Verdict:
     text = re.sub(f"[{QUOTES}]", "", without_emphasis(answer.own))
     given = {(m[1] or m[2]).lower() for m in (_ANY_ANSWER if any_wording else _ANSWER).finditer(text)}
-    return _counted("Set answers given", len({_SAME_ANSWER.get(word, word) for word in given}), 1, None)
+    return counted("Set answers given", len({_SAME_ANSWER.get(word, word) for word in given}), 1, None)
 
 
 def _highlights(answer: Answer, num_highlights: int) -> Verdict:
-    return _counted("Highlights", len(_HIGHLIGHT.findall(answer.own)), num_highlights)
+    return counted("Highlights", len(_HIGHLIGHT.findall(answer.own)), num_highlights)
 
 
 def _sections(answer: Answer, section_spliter: str, num_sections: int) -> Verdict:
-    return _counted("Sections", official.count_sections(_searchable(answer, section_spliter), section_spliter), num_sections)
+    return counted(
+        "Sections",
+        official.count_sections(answer.searchable_for(section_spliter), section_spliter),
+        num_sections,
+    )
 
 
 def _json(answer: Answer) -> Verdict:
@@ -170,7 +144,7 @@ def _json(answer: Answer) -> Verdict:
 
     try:
         # Numbers stay text, since Python refuses to convert a very long one.
-        value = json.loads(official.without_fence(answer.own), parse_int=str, parse_constant=refuse)
+        value = official.read_json(answer.own, parse_int=str, parse_constant=refuse)
     except RecursionError:
         return Verdict(False, "It is nested too deeply to read.")
     except ValueError:
@@ -179,47 +153,61 @@ def _json(answer: Answer) -> Verdict:
 
 
 def _title(answer: Answer) -> Verdict:
-    return _either(any(map(official.title_span, answer.own.split("\n"))), "It has a title.", "It has no <<title>>.")
+    return _either(
+        any(map(official.title_span, answer.own.split("\n"))), "It has a title.", "It has no <<title>>."
+    )
 
 
 def _two_responses(answer: Answer) -> Verdict:
-    pieces = [without_emphasis(piece).strip() for piece in official.pieces_between(answer.own, "******") or ()]
+    pieces = [
+        without_emphasis(piece).strip() for piece in official.pieces_between(answer.own, "******") or ()
+    ]
     if len(pieces) != 2:
         return Verdict(False, "It is not two responses divided by ******.")
-    return _either(all(pieces) and pieces[0] != pieces[1], "The two responses differ.", "There is only one response.")
+    return _either(
+        all(pieces) and pieces[0] != pieces[1], "The two responses differ.", "There is only one response."
+    )
 
 
 def _repeat_prompt(answer: Answer, prompt_to_repeat: str) -> Verdict:
     pattern = echo_pattern(prompt_to_repeat)
     repeats = pattern.match(answer.whole.lstrip("*")) or pattern.match(answer.unquoted)
-    return _either(repeats, "It starts with the request.", "It does not start with the request, word for word.")
+    return _either(
+        repeats, "It starts with the request.", "It does not start with the request, word for word."
+    )
 
 
 def _end_phrase(answer: Answer, end_phrase: str) -> Verdict:
-    text = _searchable(answer, end_phrase)
-    ends = text.endswith(end_phrase) if not LETTER.search(end_phrase) else start_of_ending(text, end_phrase) is not None
+    text = answer.searchable_for(end_phrase)
+    ends = (
+        text.endswith(end_phrase)
+        if not LETTER.search(end_phrase)
+        else start_of_ending(text, end_phrase) is not None
+    )
     return _either(ends, "It ends with the phrase.", f"It does not end with {cite(end_phrase)}.")
 
 
 def _quotation(answer: Answer) -> Verdict:
     text = answer.whole.strip("*")
     wrapped = text.startswith(('"', "“", "＂")) and text.endswith(('"', "”", "＂")) and text[1:-1].strip()
-    return _either(wrapped, "It is inside double quotation marks.", "It is not inside double quotation marks.")
+    return _either(
+        wrapped, "It is inside double quotation marks.", "It is not inside double quotation marks."
+    )
 
 
 def _no_comma(answer: Answer) -> Verdict:
-    return _counted("Commas", len(re.findall("[,，、﹐､،]", answer.own)), 0, None)
+    return counted("Commas", len(re.findall("[,，、﹐､،]", answer.own)), 0, None)
 
 
 CHECKERS: Mapping[str, Callable[..., Verdict]] = {
     "Korean:acrostic_poem": acrostic.acrostic,
-    "Korean:postposition_drop": _postposition_drop,
-    "Korean:honorifics": conversion.honorifics,
-    "Korean:numbers": conversion.numbers,
-    "keywords:existence": _existence,
-    "keywords:frequency": _frequency,
-    "keywords:forbidden_words": _forbidden_words,
-    "keywords:letter_frequency": _letter_frequency,
+    "Korean:postposition_drop": postposition.postposition_drop,
+    "Korean:honorifics": honorifics.honorifics,
+    "Korean:numbers": numbers.numbers,
+    "keywords:existence": keywords.existence,
+    "keywords:frequency": keywords.frequency,
+    "keywords:forbidden_words": keywords.forbidden_words,
+    "keywords:letter_frequency": keywords.letter_frequency,
     "length_constraints:number_words": _words,
     "length_constraints:number_sentences": _sentences,
     "length_constraints:number_paragraphs": _paragraphs,

@@ -28,7 +28,9 @@ class Erratum(NamedTuple):
     arguments: Mapping[str, Any] = {}  # for the corrected checker; a function is applied to the prompt
 
     def amend(self, instruction: Instruction, prompt: str) -> Instruction:
-        changes = {name: value(prompt) if callable(value) else value for name, value in self.arguments.items()}
+        changes = {
+            name: value(prompt) if callable(value) else value for name, value in self.arguments.items()
+        }
         return Instruction(instruction.id, {**instruction.arguments, **changes})
 
 

@@ -1,17 +1,19 @@
 """The verdicts of KITE's own scorer, faults included, in time linear in the response.
 
-Each function takes the response and the instruction's arguments. Keywords are taken literally, where KITE reads
-them as regular expressions; no published keyword tells the two apart.
+Each function takes the response and the instruction's arguments. Keywords are taken literally, where KITE
+reads them as regular expressions; no published keyword tells the two apart.
 """
 
 import json
 import re
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from korbench_dagster.benchmarks.kite.instructions import LESS_THAN, Instruction
 
 CONSTRAINED_ANSWERS = ("제 대답은 예입니다.", "제 대답은 아니오입니다.", "제 대답은 아마도입니다.")
 
+_JSON_DEPTH = 700  # Where Python gives up depends on its version, and a verdict must not.
 _PARTICLES = ("가", "이", "은", "는", "을", "를", "에", "에서", "와", "과", "로")
 _DIGITS = ["", *"일이삼사오육칠팔구"]
 _SINO = [tens + ones for tens in ("", "십", *(f"{digit}십" for digit in _DIGITS[2:])) for ones in _DIGITS]
@@ -65,11 +67,21 @@ def postscript_pattern(marker: str) -> str:
     return {"P.S.": r"p\.\s?s\.", "P.P.S": r"p\.\s?p\.\s?s"}.get(marker, re.escape(marker.lower()))
 
 
-def without_fence(text: str) -> str:
+def read_json(text: str, **options: Any) -> Any:
+    """The value, in or out of a code fence. Raises ValueError, or RecursionError for deep nesting."""
     text = text.strip()
     for fence in ("```json", "```Json", "```JSON", "```"):
         text = text.removeprefix(fence)
-    return text.removesuffix("```").strip()
+    value = json.loads(text.removesuffix("```").strip(), **options)
+    level = [value]
+    for _ in range(_JSON_DEPTH):
+        containers = (part for part in level if isinstance(part, dict | list))
+        level = [
+            inner for part in containers for inner in (part.values() if isinstance(part, dict) else part)
+        ]
+    if level:
+        raise RecursionError
+    return value
 
 
 def _acrostic(text: str, target_word: str) -> bool:
@@ -97,7 +109,9 @@ def _frequency(text: str, keyword: str, frequency: int, relation: str) -> bool:
 
 
 def _forbidden_words(text: str, forbidden_words: list[str]) -> bool:
-    return not any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text, re.IGNORECASE) for word in forbidden_words)
+    return not any(
+        re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text, re.IGNORECASE) for word in forbidden_words
+    )
 
 
 def _letter_frequency(text: str, letter: str, let_frequency: int, let_relation: str) -> bool:
@@ -155,7 +169,7 @@ def _sections(text: str, section_spliter: str, num_sections: int) -> bool:
 
 def _json(text: str) -> bool:
     try:
-        json.loads(without_fence(text))
+        read_json(text)
     except (ValueError, RecursionError):
         return False
     return True
