@@ -48,12 +48,19 @@ class KornatKnowledge(ChoiceBenchmark[KnowledgeSettings]):
         subject, other = sorted(("Subcategory", "Category"), key=lambda c: _likeness(rows, c), reverse=True)
         # A column that only repeats the name of the dataset groups nothing.
         grouping = ("Type", other) if len({layout.cell(row, other) for row in rows}) > 1 else ("Type",)
+        spellings: dict[tuple[str, str], str] = {}
+
+        def named(row: Row, column: str) -> str:
+            """As first spelt, so that a stray capital or space makes no group of its own."""
+            name = " ".join(layout.cell(row, column).split())
+            return spellings.setdefault((column, column_key(name)), name)
+
         for row in rows:
             choices = layout.options_of(row, _OPTIONS)
-            groups = {column.lower(): " ".join(layout.cell(row, column).split()) for column in grouping}
+            groups = {column.lower(): named(row, column) for column in grouping}
             yield Item(
                 item_id=layout.cell(row, "id").strip(),
-                subset=subset_named(layout.cell(row, subject)) or "common_knowledge",
+                subset=subset_named(named(row, subject)) or "common_knowledge",
                 question=layout.filled(row, "Question"),
                 choices=choices,
                 gold=self._gold(row, choices),

@@ -59,6 +59,12 @@ def test_the_subject_is_found_in_either_category_column(tmp_path):
     assert (item.subset, item.groups["subcategory"]) == ("Mathematics", "0단원")
 
 
+def test_a_stray_capital_makes_no_new_subject_or_type(tmp_path):
+    again = ["Common Knowledge", "mathematics ", *KNOWLEDGE[1][2:8], "Knowledge"]
+    item = loaded(tmp_path, KornatKnowledge, [*KNOWLEDGE, again])[1][2]
+    assert (item.item_id, item.groups) == ("Mathematics/1", {"type": "knowledge"})
+
+
 def test_the_prompts_are_the_papers(tmp_path):
     requests = asked(*loaded(tmp_path, KornatSocial, SOCIAL), "label")
     assert [(request.variant, request.wording) for request in requests] == [(n, n) for n in range(5)]
