@@ -38,7 +38,7 @@ class Morpheme(NamedTuple):
 
 def normalise(text: str) -> str:
     """The text as a reader sees it: composed syllables, one kind of line break, nothing invisible."""
-    visible = _INVISIBLE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    visible = _INVISIBLE.sub("", text).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
     # Sorting a long run of combining marks is quadratic, and no script stacks this many.
     if not unicodedata.is_normalized("NFC", visible):
         return "".join(

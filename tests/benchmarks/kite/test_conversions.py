@@ -85,6 +85,13 @@ def test_the_repeated_request_is_not_the_conversion():
     assert corrected(request, *both, prompt=request) == [False, True]
 
 
+@pytest.mark.parametrize("layout", [". “{}”", ". ’{}’", ". 「{}」", ": {}", ".\n{}\n짧게 답하세요."])
+def test_the_original_is_found_however_the_prompt_shows_it(layout):
+    prompt = "한자어로 바꾸세요" + layout.format(NATIVE.replace(" ", "\xa0"))
+    assert corrected("연필 이 자루와 공책 십오 권을 샀다.", typed("numbers"), prompt=prompt) == [True]
+    assert corrected("연필 삼 자루와 공책 십오 권을 샀다.", typed("numbers"), prompt=prompt) == [False]
+
+
 def test_a_prompt_that_quotes_nothing_has_its_whole_answer_judged():
     assert corrected("바다는 넓어요. 파도가 칩니다.", typed("honorifics")) == [True]
     assert corrected("바다는 넓어요. 파도가 친다.", typed("honorifics")) == [False]

@@ -11,7 +11,7 @@ from korbench_dagster.benchmarks.kite.instructions import AT_LEAST, LESS_THAN, I
 from korbench_dagster.korean.morphology import QUOTES, normalise, word_pattern
 
 PAST_LIMIT = 100  # Slow counts stop this far beyond their limit.
-QUOTED = re.compile(r"""(?<![A-Za-z])'([^'\n]+)'|"([^"\n]+)"|‘([^‘’\n]+)’|“([^“”\n]+)”""")
+QUOTED = re.compile(r"""(?<![A-Za-z])(?:'[^'\n]+'|[‘’][^‘’\n]+’)|"[^"\n]+"|[“”][^“”\n]+”|「[^「」\n]+」""")
 
 _EMPHASIS = re.compile(r"[*`]+|~~|(?<!\w)_{1,3}|_{1,3}(?!\w)|</?(?:b|i|u|em|strong|p)>")
 _LINE_MARKER = re.compile(

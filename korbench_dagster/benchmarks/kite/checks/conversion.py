@@ -13,15 +13,18 @@ from korbench_dagster.korean.morphology import HANGUL
 
 SEARCHED = 5000  # characters at the start of a response, or four times the original if that is more
 
+# After a call to convert and then a colon or a line break.
+_SET_APART = re.compile(r"(?:바[꾸꿔]|변환|고[쳐치])[^.:\n]{0,20}\.? ?[:\n]\s*(.+)")
 _TITLE = re.compile(r"<<([^<>\n]*)>>")
 _DIVIDERS = ("→", "->", "=>", "⇒", ":", "|", " / ", "(", ")", '"', "“", "”")
 
 
 def source_of(answer: Answer) -> str:
-    """The sentence to convert: the prompt's longest quotation. Empty if it quotes none."""
+    """The sentence to convert: the prompt's longest quotation, else what it sets apart. Empty if none."""
     demanded = {word for instruction in answer.instructions for word in words_of(instruction)}
     quoted = (match.group()[1:-1].strip() for match in QUOTED.finditer(answer.prompt))
-    return max((text for text in quoted if " " in text and text not in demanded), key=len, default="")
+    candidates = [text for text in quoted if re.search("[ .?!]", text) and text not in demanded]
+    return max(candidates or _SET_APART.findall(answer.prompt)[:1], key=len, default="")
 
 
 def not_reworded(source: str) -> str:
