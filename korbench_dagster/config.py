@@ -71,16 +71,24 @@ def _interpret(document: _Document) -> Config:
                 f"benchmarks.{name}.answer_matcher: there is no model '{matcher}'. {suggest(matcher, models)}"
             )
         if matcher is not None and not backend_class(models[matcher].backend).cached:
-            raise KorbenchError(f"benchmarks.{name}.answer_matcher: '{matcher}' cannot read replies. Use a real model.")
+            raise KorbenchError(
+                f"benchmarks.{name}.answer_matcher: '{matcher}' cannot read replies. Use a real model."
+            )
     return Config(models, benchmarks, shots)
 
 
 def _model(name: str, entry: Any) -> ModelSettings:
     where = f"models.{name}"
     if not isinstance(entry, dict) or "backend" not in entry:
-        strays = [key for key in entry if "'backend'?" in suggest(key, ["backend"])] if isinstance(entry, dict) else []
+        strays = (
+            [key for key in entry if "'backend'?" in suggest(key, ["backend"])]
+            if isinstance(entry, dict)
+            else []
+        )
         found = f" ('{strays[0]}' is not a key)" if strays else ""
-        raise KorbenchError(f"{where} needs the key 'backend'{found}, as in {{backend: transformers, model: org/name}}.")
+        raise KorbenchError(
+            f"{where} needs the key 'backend'{found}, as in {{backend: transformers, model: org/name}}."
+        )
     try:
         settings_type = backend_class(str(entry["backend"])).settings_type
     except KorbenchError as error:
@@ -115,7 +123,9 @@ def _check_names(section: str, names: Iterable[str], pattern: str, allowed: str)
                 f"{section}: {name!r} is not a usable name. Use up to 64 {allowed}, for example '{usable}'."
             )
         # SQL ignores case in names, and Dagster turns a benchmark's hyphens into underscores.
-        other = seen.setdefault(name.lower().replace("-", "_") if section == "benchmarks" else name.lower(), name)
+        other = seen.setdefault(
+            name.lower().replace("-", "_") if section == "benchmarks" else name.lower(), name
+        )
         if other != name:
             raise KorbenchError(f"{section}: '{name}' and '{other}' are too alike to tell apart. Rename one.")
 
@@ -133,9 +143,13 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise KorbenchError(f"line {key.start_mark.line + 1}: a key must be plain text. Put it in quotes.")
+                raise KorbenchError(
+                    f"line {key.start_mark.line + 1}: a key must be plain text. Put it in quotes."
+                )
             if key.value in seen:
-                raise KorbenchError(f"line {key.start_mark.line + 1}: '{key.value}' appears twice. Rename or remove one.")
+                raise KorbenchError(
+                    f"line {key.start_mark.line + 1}: '{key.value}' appears twice. Rename or remove one."
+                )
             seen.add(key.value)
         self.flatten_mapping(node)
         return {key.value: self.construct_object(value, deep=True) for key, value in node.value}
@@ -159,11 +173,17 @@ def _parse(content: bytes) -> Any:
             "(spaces, not tabs), and put quotes around values that hold : * or {."
         ) from None
     if not isinstance(document, dict):
-        raise KorbenchError("the file must hold the keys `models` and `benchmarks`. `korbench init` writes an example.")
+        raise KorbenchError(
+            "the file must hold the keys `models` and `benchmarks`. `korbench init` writes an example."
+        )
     for section in ("models", "benchmarks"):
         if isinstance(document.get(section), dict):
             document[section] = {compose_hangul(name): entry for name, entry in document[section].items()}
-    return {key: value for key, value in document.items() if value is not None or key not in ("models", "benchmarks")}
+    return {
+        key: value
+        for key, value in document.items()
+        if value is not None or key not in ("models", "benchmarks")
+    }
 
 
 @cache
@@ -201,13 +221,23 @@ def _describe(kind: type, where: str, problem: Any) -> str:
         return f"{path} is required. Add it."
     if problem["type"] == "literal_error":
         valid = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
-        return f"{path}: '{problem['input']}' is not one of its values. {suggest(str(problem['input']), valid)}"
-    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must").replace("tuple", "list")
+        return (
+            f"{path}: '{problem['input']}' is not one of its values. {suggest(str(problem['input']), valid)}"
+        )
+    message = (
+        problem["msg"]
+        .removeprefix("Value error, ")
+        .replace("Input should", "it must")
+        .replace("tuple", "list")
+    )
     return f"{path}: {message.rstrip('.')}."
 
 
 def _keys_at(kind: type, location: list[str]) -> list[str]:
     for name in location:
         hint = typing.get_type_hints(kind).get(name)
-        kind = next((k for k in (hint, *typing.get_args(hint)) if isinstance(k, type) and issubclass(k, Settings)), kind)
+        kind = next(
+            (k for k in (hint, *typing.get_args(hint)) if isinstance(k, type) and issubclass(k, Settings)),
+            kind,
+        )
     return [item.name for item in dataclasses.fields(kind)]

@@ -22,14 +22,20 @@ def explaining_hub_errors(
         raise
     except Exception as error:
         # The client reports some refusals as "not in the cache", with the real cause chained behind.
-        cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__ else error
+        cause = (
+            error.__cause__
+            if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__
+            else error
+        )
         status = getattr(getattr(cause, "response", None), "status_code", None)
         if isinstance(cause, errors.GatedRepoError):
             problem = f"it is gated. Accept its terms at {page}, then {log_in}"
         elif isinstance(cause, errors.RevisionNotFoundError):
             problem = f"it has no revision '{revision}'. Correct `revision`, or run `korbench update` if it was pinned"
         elif isinstance(cause, errors.RemoteEntryNotFoundError):
-            problem = f"a file that korbench needs was not found at revision '{revision}'. Set another `revision`"
+            problem = (
+                f"a file that korbench needs was not found at revision '{revision}'. Set another `revision`"
+            )
         elif isinstance(cause, (errors.RepositoryNotFoundError, errors.HFValidationError)) or status == 404:
             problem = f"it was not found. Check the name; if it is private, {log_in}"
         elif status in (401, 403):
@@ -37,10 +43,14 @@ def explaining_hub_errors(
         elif status is not None:
             problem = f"the Hub answered HTTP {status}. Try again later"
         elif _is_unreachable(cause):
-            problem = "the Hub cannot be reached. If you are offline, connect; check HF_ENDPOINT and HF_HUB_OFFLINE"
+            problem = (
+                "the Hub cannot be reached. If you are offline, connect; check HF_ENDPOINT and HF_HUB_OFFLINE"
+            )
         else:
             raise
-        raise KorbenchError(f"Could not download the {repo_type} {repo}: {problem}. Or {local_fix}.") from error
+        raise KorbenchError(
+            f"Could not download the {repo_type} {repo}: {problem}. Or {local_fix}."
+        ) from error
 
 
 def _is_unreachable(error: BaseException) -> bool:

@@ -25,6 +25,9 @@ class LockFile:
     def get(self, section: str, key: str) -> Any:
         return self._read().get(section, {}).get(key, self._unsaved.get((section, key)))
 
+    def section(self, name: str) -> dict[str, Any]:
+        return dict(self._read().get(name, {}))
+
     def pin(self, section: str, key: str, resolve: Callable[[], Any]) -> Any:
         """The pinned value, resolved now if there is none. Of two racing processes, the first wins."""
         pinned = self.get(section, key)
@@ -44,7 +47,9 @@ class LockFile:
             entries[key] = value = change(entries.get(key))
             if value is None:
                 del entries[key]
-            write_atomically(self.path, json.dumps(content, indent=2, sort_keys=True, ensure_ascii=False) + "\n")
+            write_atomically(
+                self.path, json.dumps(content, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
+            )
         return value
 
     def _read(self) -> dict[str, Any]:

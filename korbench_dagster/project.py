@@ -84,7 +84,9 @@ class Project:
         if cell.shots not in self.config.shots[cell.benchmark]:
             raise NotApplicableError(f"{cell.benchmark} is not configured for {cell.shots} shots")
         if benchmark.max_shots is not None and cell.shots > benchmark.max_shots:
-            limit = f"takes at most {benchmark.max_shots} shots" if benchmark.max_shots else "is zero-shot only"
+            limit = (
+                f"takes at most {benchmark.max_shots} shots" if benchmark.max_shots else "is zero-shot only"
+            )
             raise NotApplicableError(f"{cell.benchmark} {limit}")
         chosen: Protocol | None = benchmark.settings.protocol
         candidates = (chosen,) if chosen else benchmark.usual_protocols()

@@ -58,5 +58,7 @@ def _load(group: str, noun: str, name: str, base: type) -> Any:
             f"the {noun} '{name}' ({added[name].value}) failed to load: {error!r}. Repair or reinstall its package."
         ) from error
     if not (isinstance(found, type) and issubclass(found, base)):
-        raise KorbenchError(f"the {noun} '{name}' ({added[name].value}) must be a subclass of {base.__name__}.")
+        raise KorbenchError(
+            f"the {noun} '{name}' ({added[name].value}) must be a subclass of {base.__name__}."
+        )
     return found

@@ -129,7 +129,11 @@ class Backend(ABC, Generic[S]):
 
     def request_key(self, request: Request) -> str:
         """Equal for two requests exactly when this model would be asked the same thing."""
-        asked: list[Any] = [request.plain_format, [[s.prompt, s.answer] for s in request.shots], request.prompt]
+        asked: list[Any] = [
+            request.plain_format,
+            [[s.prompt, s.answer] for s in request.shots],
+            request.prompt,
+        ]
         if request.continuations:
             return fingerprint([*asked, request.continuations])
         settings = self.settings

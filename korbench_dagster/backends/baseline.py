@@ -23,7 +23,9 @@ class BaselineSettings(ModelSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(re.fullmatch("random|constant", self.model) is not None, "model must be 'random' or 'constant'")
+        require(
+            re.fullmatch("random|constant", self.model) is not None, "model must be 'random' or 'constant'"
+        )
         require(self.option is None or self.option >= 0, "option is numbered from 0")
         is_plain = self.option is None and self.text is None
         require(self.model == "constant" or is_plain, "option and text need `model: constant`")

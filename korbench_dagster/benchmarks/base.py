@@ -103,7 +103,9 @@ class Benchmark(ABC, Generic[S]):
         """Raises ValueError, through `require`, for settings that this benchmark cannot honour."""
         self.name = name
         self.settings = settings
-        require(bool(self.source or settings.path), f"path is required, since {settings.type} is not downloaded")
+        require(
+            bool(self.source or settings.path), f"path is required, since {settings.type} is not downloaded"
+        )
         for subset in (settings.subsets or ()) if self.published_rows else ():
             known = subset in self.published_rows
             require(known, f"subsets has the unknown name '{subset}'. {suggest(subset, self.published_rows)}")
@@ -135,7 +137,9 @@ class Benchmark(ABC, Generic[S]):
         return ()
 
     @abstractmethod
-    def requests(self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol) -> list[Request]:
+    def requests(
+        self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol
+    ) -> list[Request]:
         """The requests for `items`. `pool` holds every item read, to draw examples from."""
 
     @abstractmethod

@@ -47,7 +47,9 @@ class ChoiceBenchmark(Benchmark[S]):
         """What a model would write to pick each option."""
         return item.choices if protocol == "option_text" else self.labels(item, protocol)
 
-    def requests(self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol) -> list[Request]:
+    def requests(
+        self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol
+    ) -> list[Request]:
         requests = []
         shots_by_id: dict[tuple[str, int], Shot] = {}
 
@@ -60,7 +62,11 @@ class ChoiceBenchmark(Benchmark[S]):
             # Without an option list in the prompt, every rotation would be the same request.
             rotates = self.settings.rotate_options and protocol != "option_text"
             for rotation in range(max(len(item.choices), 1) if rotates else 1):
-                shown = replace(item, choices=choice_scoring.rotated(item.choices, rotation)) if rotation else item
+                shown = (
+                    replace(item, choices=choice_scoring.rotated(item.choices, rotation))
+                    if rotation
+                    else item
+                )
                 answers = () if protocol == "generate" else self.answers(shown, protocol)
                 requests += [
                     Request(

@@ -33,7 +33,9 @@ def score_choice(item: Item, request: Request, response: Response, protocol: Pro
         confidence = 1 / sum(math.exp(value - response.logprobs[best]) for value in response.logprobs)
         if protocol == "option_text":
             lengths = [max(len(text) - 1, 1) for text in request.continuations]  # without the leading space
-            picks["accuracy_norm"] = _first_best([v / n for v, n in zip(response.logprobs, lengths, strict=True)])
+            picks["accuracy_norm"] = _first_best(
+                [v / n for v, n in zip(response.logprobs, lengths, strict=True)]
+            )
     else:
         picks["accuracy"], outcome = _read_reply(response, shown, request.labels)
 
@@ -59,14 +61,18 @@ def matcher_request(item: Item, request: Request, response: Response) -> Request
     shown = rotated(item.choices, request.rotation)
     options = "\n".join(f"{label} {choice}" for label, choice in zip(request.labels, shown, strict=True))
     prompt = _MATCHER_PROMPT.format(question=item.question, options=options, reply=reply)
-    return Request(item_id=item.item_id, prompt=prompt, max_tokens=32, plain_stop=("\n",), labels=request.labels)
+    return Request(
+        item_id=item.item_id, prompt=prompt, max_tokens=32, plain_stop=("\n",), labels=request.labels
+    )
 
 
 def _first_best(values: Sequence[float]) -> int:
     return max(range(len(values)), key=values.__getitem__)
 
 
-def _read_reply(response: Response, shown: Sequence[str], labels: Sequence[str]) -> tuple[int | None, Outcome]:
+def _read_reply(
+    response: Response, shown: Sequence[str], labels: Sequence[str]
+) -> tuple[int | None, Outcome]:
     reply = reply_of(response)
     if reply.problem:
         return None, reply.problem

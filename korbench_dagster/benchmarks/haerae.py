@@ -112,7 +112,9 @@ class _Haerae(ChoiceBenchmark[FileSettings]):
             if re.search(r"참고:\s*nan\b", item.question):
                 yield Defect(item.item_id, "missing_passage", "An empty passage was saved as the text nan.")
             if item.item_id == "general_knowledge/0" and item.gold_text == "제사" and "성묘" in item.choices:
-                yield Defect(item.item_id, "doubtful_gold", "It describes 성묘 and marks 제사. Scored as marked.")
+                yield Defect(
+                    item.item_id, "doubtful_gold", "It describes 성묘 and marks 제사. Scored as marked."
+                )
 
 
 class Haerae(_Haerae):
@@ -186,7 +188,9 @@ class HaeraeV11(_Haerae):
             raise row.error("'options' must be a list of 2 to 5, or those separated by |. Correct it.")
         return _choice_item(row, item_id, subset, "query", choices)
 
-    def requests(self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol) -> list[Request]:
+    def requests(
+        self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol
+    ) -> list[Request]:
         scorable = [item for item in items if item.choices or protocol == "generate"]
         return super().requests(scorable, pool, shots, protocol)
 

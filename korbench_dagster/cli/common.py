@@ -15,13 +15,17 @@ if TYPE_CHECKING:
 
 ProjectOption = Annotated[
     Path | None,
-    typer.Option("--project", metavar="DIR", help="The project's folder. Default: $KORBENCH_PROJECT, else here."),
+    typer.Option(
+        "--project", metavar="DIR", help="The project's folder. Default: $KORBENCH_PROJECT, else here."
+    ),
 ]
 ModelOption = Annotated[list[str] | None, typer.Option("--model", "-m", help="Only this model. Repeatable.")]
 BenchmarkOption = Annotated[
     list[str] | None, typer.Option("--benchmark", "-b", help="Only this benchmark. Repeatable.")
 ]
-ShotsOption = Annotated[list[int] | None, typer.Option("--shots", "-s", help="Only this shot count. Repeatable.")]
+ShotsOption = Annotated[
+    list[int] | None, typer.Option("--shots", "-s", help="Only this shot count. Repeatable.")
+]
 
 
 def open_project(folder: Path | None, *, pin: bool = False) -> "Project":
@@ -64,16 +68,24 @@ def select_cells(
     from korbench_dagster.readers import compose_hangul
 
     models = [compose_hangul(name) for name in models or ()]
-    known_models = {*project.models, *(name.partition("@")[0] for name in project.models), *project.empty_globs}
+    known_models = {
+        *project.models,
+        *(name.partition("@")[0] for name in project.models),
+        *project.empty_globs,
+    }
     filters = (("model", models, known_models), ("benchmark", benchmarks, project.benchmarks))
     for noun, given, known in filters:
         for name in given or ():
             if name not in known:
-                raise KorbenchError(f"korbench.yaml has no {noun} '{name}' to evaluate. {suggest(name, known)}")
+                raise KorbenchError(
+                    f"korbench.yaml has no {noun} '{name}' to evaluate. {suggest(name, known)}"
+                )
     configured = sorted({n for name in benchmarks or project.benchmarks for n in project.config.shots[name]})
     for count in shots or ():
         if count not in configured:
-            raise KorbenchError(f"{count} shots are not configured. Add them to `shots`, or use one of {configured}.")
+            raise KorbenchError(
+                f"{count} shots are not configured. Add them to `shots`, or use one of {configured}."
+            )
     return [
         cell
         for cell in project.cells()

@@ -47,8 +47,12 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: st
     for index, name in enumerate(map(harmless, columns)):
         values = [row[index] for row in rows if row[index] is not None]
         is_number = all(isinstance(v, int | float | Decimal) and not isinstance(v, bool) for v in values)
-        width = max(cell_len(line) for text in (name, *(row[index] for row in cells)) for line in text.split("\n"))
-        table.add_column(Text(name), justify="right" if is_number else "left", overflow="fold", no_wrap=width <= 32)
+        width = max(
+            cell_len(line) for text in (name, *(row[index] for row in cells)) for line in text.split("\n")
+        )
+        table.add_column(
+            Text(name), justify="right" if is_number else "left", overflow="fold", no_wrap=width <= 32
+        )
         needed += min(width, 32) + 2
     for row in cells:
         table.add_row(*map(Text, row))

@@ -29,23 +29,38 @@ def aggregate(session: Session, cell: Cell) -> Result:
         now, stored = aggregation_inputs(scores), store.load(key)
         if stored and stored.inputs == now:
             return stored
-        tables = {"instruction_checks": build_table("instruction_checks", []), "items": store.get(curated.files["items"])}
+        tables = {
+            "instruction_checks": build_table("instruction_checks", []),
+            "items": store.get(curated.files["items"]),
+        }
         tables |= {name: store.get(file) for name, file in scores.files.items()}
-        rows = run_step(built_in("metrics").text, tables, {"reports_macro_f1": benchmark.reports_macro_f1}).to_pylist()
+        rows = run_step(
+            built_in("metrics").text, tables, {"reports_macro_f1": benchmark.reports_macro_f1}
+        ).to_pylist()
         wanted = ("all", scores.facts["headline_metric"])
         headline = next((row for row in rows if (row["subset"], row["metric"]) == wanted), None)
         if headline is None:
-            raise KorbenchError(f"{cell.benchmark} gave no value for its headline metric '{wanted[1]}'. Check its labels.")
+            raise KorbenchError(
+                f"{cell.benchmark} gave no value for its headline metric '{wanted[1]}'. Check its labels."
+            )
         table = build_table(
-            "metrics", rows, **cell._asdict(), protocol=predictions.facts["protocol"], is_sample=curated.facts["is_sample"]
+            "metrics",
+            rows,
+            **cell._asdict(),
+            protocol=predictions.facts["protocol"],
+            is_sample=curated.facts["is_sample"],
         )
         files = predictions.files | scores.files | {"metrics": store.put(table)}
         facts = {name: value for name, value in curated.facts.items() if name not in ("checks", "rows")}
         facts |= predictions.facts | {
             "benchmark_type": benchmark.settings.type,
-            "benchmark_settings": {k: v for k, v in asdict(benchmark.settings).items() if v is not None and k != "shots"},
+            "benchmark_settings": {
+                k: v for k, v in asdict(benchmark.settings).items() if v is not None and k != "shots"
+            },
             "headline_metric": wanted[1],
-            "headline": {name: float(headline[name]) for name in ("value", "ci_low", "ci_high", "n", "n_unanswered")},
+            "headline": {
+                name: float(headline[name]) for name in ("value", "ci_low", "ci_high", "n", "n_unanswered")
+            },
             "n_failed": predictions.facts["n_failed"] + scores.facts["n_failed"],
             "failure": predictions.facts["failure"] or scores.facts.get("failure"),
             "cost": predictions.facts["cost"] + scores.facts.get("cost", 0.0),

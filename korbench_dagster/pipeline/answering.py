@@ -51,19 +51,29 @@ def uncached(project: Project, backend: Backend[Any], requests: Sequence[Request
 
 
 def answer(
-    session: Session, cell: Cell, curated: Result, protocol: Protocol, requests: Sequence[Request], *, may_call: bool
+    session: Session,
+    cell: Cell,
+    curated: Result,
+    protocol: Protocol,
+    requests: Sequence[Request],
+    *,
+    may_call: bool,
 ) -> Answers:
     """Asks `cell.model`. Each response is in the cache before the next one is taken."""
     project = session.project
     backend, kind = project.backends[cell.model], requests[0].kind
     name = cache_name(backend, kind)
-    keys = [backend.request_key(r) for r in requests] if backend.cached else list(map(str, range(len(requests))))
+    keys = (
+        [backend.request_key(r) for r in requests] if backend.cached else list(map(str, range(len(requests))))
+    )
     with ExitStack() as stack:
         response_cache = stack.enter_context(closing(ResponseCache(project.store.cache_folder / name)))
         known: dict[str, Response] = {}
         if backend.cached:
             # Other entries in the config may ask the same model the same things.
-            stack.enter_context(session.locked(("requests", name, curated.facts["dataset"], str(cell.shots)), cell))
+            stack.enter_context(
+                session.locked(("requests", name, curated.facts["dataset"], str(cell.shots)), cell)
+            )
             known = response_cache.find(keys)
         pending = {key: request for key, request in zip(keys, requests, strict=True) if key not in known}
         if pending and backend.cached and not may_call:
@@ -72,7 +82,9 @@ def answer(
                 f"Materialize predictions/{cell.benchmark} too, or use `korbench run`."
             )
         if pending and response_cache.damaged_lines:
-            session.log(f"{response_cache.damaged_lines} entries in the cache of {cell.model} are damaged, and ignored.")
+            session.log(
+                f"{response_cache.damaged_lines} entries in the cache of {cell.model} are damaged, and ignored."
+            )
         asked, started = list(pending), time.monotonic()
         if pending:
             job = _job(session, cell, session.items(cell.benchmark, curated), protocol)
@@ -96,7 +108,11 @@ def answer(
 def _refuse_unusable(cell: Cell, request: Request, response: Response) -> None:
     if request.continuations and response.status == "ok":
         scores = response.logprobs or ()
-        if len(scores) != len(request.continuations) or any(map(math.isnan, scores)) or math.isinf(max(scores)):
+        if (
+            len(scores) != len(request.continuations)
+            or any(map(math.isnan, scores))
+            or math.isinf(max(scores))
+        ):
             raise KorbenchError(
                 f"{cell.model} scored the {len(request.continuations)} options of {request.item_id} as "
                 f"{response.logprobs}. Each needs a log-likelihood that is a number. Check the model."

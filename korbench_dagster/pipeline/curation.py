@@ -39,6 +39,7 @@ def curate(project: Project, name: str) -> Result:
         if stored and stored.inputs == curation_inputs(benchmark, raw):
             return stored
         files = sources.files_of(project, name)
+        raw = sources.remember(project, name, sources.describe(project, name, files))
         items = read_items(benchmark, files)
         if sources.describe(project, name, files).version != raw.version:
             raise KorbenchError(f"The files of {name} changed while they were being read. Run again.")
@@ -54,7 +55,9 @@ def read_items(benchmark: AnyBenchmark, files: Mapping[str, Path]) -> Items:
         if subset not in present:
             raise KorbenchError(f"{benchmark.name} has no subset '{subset}'. {suggest(subset, present)}")
     for subset in present & {"all", "macro"}:
-        raise KorbenchError(f"{benchmark.name} has a subset called '{subset}', which names an average. Rename it.")
+        raise KorbenchError(
+            f"{benchmark.name} has a subset called '{subset}', which names an average. Rename it."
+        )
     return _select(benchmark, pool)
 
 

@@ -39,7 +39,11 @@ class HubDownload:
 
         with self._explained(self._revision):
             info = HfApi().dataset_info(self._repo, revision=self._revision, timeout=30)
-        return {"commit": info.sha, "files": sorted(file.rfilename for file in info.siblings or ()), "sha256": {}}
+        return {
+            "commit": info.sha,
+            "files": sorted(file.rfilename for file in info.siblings or ()),
+            "sha256": {},
+        }
 
     def _fetch(self, name: str) -> Path:
         from huggingface_hub import hf_hub_download
@@ -63,7 +67,9 @@ class HubDownload:
         )
 
     def _remember(self, name: str, digest: str) -> None:
-        self._project.lock.update("datasets", self.key, lambda pin: pin | {"sha256": pin["sha256"] | {name: digest}})
+        self._project.lock.update(
+            "datasets", self.key, lambda pin: pin | {"sha256": pin["sha256"] | {name: digest}}
+        )
 
     def _explained(self, revision: str) -> AbstractContextManager[None]:
         return explaining_hub_errors(self._repo, revision, "dataset", self._local_fix)
@@ -100,12 +106,18 @@ class UrlDownload:
                 with urllib.request.urlopen(url, timeout=30) as response, scratch.open("wb") as file:
                     shutil.copyfileobj(response, file)
             except urllib.error.HTTPError as error:
-                raise KorbenchError(f"Could not download {url}: HTTP {error.code}. Try again later. {fix}") from error
+                raise KorbenchError(
+                    f"Could not download {url}: HTTP {error.code}. Try again later. {fix}"
+                ) from error
             except (urllib.error.URLError, http.client.HTTPException, TimeoutError, ConnectionError) as error:
                 reason = getattr(error, "reason", error)
-                raise KorbenchError(f"Could not download {url}: {reason}. If you are offline, connect. {fix}") from error
+                raise KorbenchError(
+                    f"Could not download {url}: {reason}. If you are offline, connect. {fix}"
+                ) from error
             if sha256_of(scratch) != expected:
-                raise KorbenchError(f"{url} does not have its pinned SHA-256. Check any proxy or mirror. {fix}")
+                raise KorbenchError(
+                    f"{url} does not have its pinned SHA-256. Check any proxy or mirror. {fix}"
+                )
 
 
 def download_of(project: Project, name: str) -> HubDownload | UrlDownload | None:

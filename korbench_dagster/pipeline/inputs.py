@@ -27,9 +27,17 @@ def reading_settings(benchmark: AnyBenchmark) -> dict[str, Any]:
     return {key: value for key, value in asdict(benchmark.settings).items() if key not in _NOT_FOR_READING}
 
 
+def of_downloading(benchmark: AnyBenchmark) -> Inputs:
+    names = () if benchmark.settings.path else ("type", "revision", "subsets")
+    return _named("the setting", {name: getattr(benchmark.settings, name) for name in names})
+
+
 @lru_cache(maxsize=256)
 def of_reading(benchmark: AnyBenchmark) -> Inputs:
-    code = [_own_code(benchmark), code_fingerprint(*benchmark.reading_code, "korbench_dagster.pipeline.curation")]
+    code = [
+        _own_code(benchmark),
+        code_fingerprint(*benchmark.reading_code, "korbench_dagster.pipeline.curation"),
+    ]
     code += [_sql_fingerprint(f"{name}.sql") for name in benchmark.reading_sql]
     return _named("the setting", reading_settings(benchmark)) | {"the benchmark's code": fingerprint(code)}
 
@@ -46,11 +54,17 @@ def of_prompting(benchmark: AnyBenchmark) -> Inputs:
 @lru_cache(maxsize=256)
 def of_scoring(benchmark: AnyBenchmark) -> Inputs:
     shared = ("korbench_dagster.thinking", "korbench_dagster.pipeline.scoring")
-    inputs = {"the scoring code": fingerprint([_own_code(benchmark), code_fingerprint(*benchmark.scoring_code, *shared)])}
+    inputs = {
+        "the scoring code": fingerprint(
+            [_own_code(benchmark), code_fingerprint(*benchmark.scoring_code, *shared)]
+        )
+    }
     if benchmark.scoring_sql:
         inputs["the scoring SQL"] = _sql_fingerprint(f"steps/{benchmark.scoring_sql}.sql")
     inputs |= {f"the version of {name}": str(installed_version(name)) for name in benchmark.scoring_libraries}
-    return inputs | _named("the setting", {"answer_matcher": getattr(benchmark.settings, "answer_matcher", None)})
+    return inputs | _named(
+        "the setting", {"answer_matcher": getattr(benchmark.settings, "answer_matcher", None)}
+    )
 
 
 @cache
@@ -83,7 +97,9 @@ def _named(prefix: str, values: Mapping[str, Any]) -> Inputs:
 
 
 def _own_code(benchmark: AnyBenchmark) -> str:
-    modules = [sys.modules[kind.__module__] for kind in type(benchmark).__mro__ if issubclass(kind, Benchmark)]
+    modules = [
+        sys.modules[kind.__module__] for kind in type(benchmark).__mro__ if issubclass(kind, Benchmark)
+    ]
     return fingerprint([_source_hash(module.__file__) for module in modules if module.__file__])
 
 
@@ -96,5 +112,7 @@ def _source_hash(file: str) -> str:
 def _sql_fingerprint(relative: str) -> str:
     """Of the file and the macros that it calls. This avoids importing the SQL parser."""
     text = (_SQL_FOLDER / relative).read_text(encoding="utf-8")
-    macros = [f"macros/{path.name}" for path in sorted(_SQL_FOLDER.glob("macros/*.sql")) if f"{path.stem}(" in text]
+    macros = [
+        f"macros/{path.name}" for path in sorted(_SQL_FOLDER.glob("macros/*.sql")) if f"{path.stem}(" in text
+    ]
     return fingerprint([text, *(_sql_fingerprint(macro) for macro in macros if macro != relative)])

@@ -26,7 +26,9 @@ def run_checks(
 ) -> dict[str, Finding]:
     """`items` are those of the selected subsets, before `limit`."""
     repeated = [item_id for item_id, count in Counter(item.item_id for item in items).items() if count > 1]
-    outside = [item.item_id for item in items if item.gold is not None and not 0 <= item.gold < len(item.choices)]
+    outside = [
+        item.item_id for item in items if item.gold is not None and not 0 <= item.gold < len(item.choices)
+    ]
     findings = {
         "row_counts": _row_counts(benchmark, items, is_sample),
         "unique_ids": _finding("error", repeated, "The id is used twice. Correct the source."),

@@ -40,7 +40,9 @@ class CellPlan:
         """The cell's assets that a run would materialize."""
         if self.outdated is None:
             return ()
-        return CELL_STAGES[CELL_STAGES.index(self.outdated.stage) if self.outdated.stage in CELL_STAGES else 0 :]
+        return CELL_STAGES[
+            CELL_STAGES.index(self.outdated.stage) if self.outdated.stage in CELL_STAGES else 0 :
+        ]
 
     @property
     def stale_reason(self) -> str | None:
@@ -103,7 +105,9 @@ class Planner:
         benchmark, raw = self.project.benchmarks[name], sources.observe(self.project, name)
         if raw is None:
             stored = self.project.store.load(("raw", name))
-            changed = inputs.changes(stored.inputs, sources.source_inputs(self.project, name)) if stored else []
+            changed = (
+                inputs.changes(stored.inputs, sources.source_inputs(self.project, name)) if stored else []
+            )
             return Outdated("raw", _changed(changed) if changed else "the source has not been downloaded")
         curated = self._compare(("curated", name), curation_inputs(benchmark, raw))
         if isinstance(curated, Result):
@@ -123,7 +127,11 @@ class Planner:
         if isinstance(predictions, Outdated):
             return predictions
         scores = self._compare(cell.key("scores"), scoring_inputs(project, cell, curated, predictions))
-        metrics = scores if isinstance(scores, Outdated) else self._compare(cell.key("metrics"), aggregation_inputs(scores))
+        metrics = (
+            scores
+            if isinstance(scores, Outdated)
+            else self._compare(cell.key("metrics"), aggregation_inputs(scores))
+        )
         for stage, result in (("predictions", predictions), ("scores", scores)):
             if isinstance(result, Result) and result.facts["n_failed"]:
                 if isinstance(metrics, Outdated):
@@ -135,7 +143,9 @@ class Planner:
         stage, stored = key[0], self.project.store.load(key)
         if stored is None:
             was_made = self.project.store.record_path(key).exists()
-            return Outdated(stage, f"a stored file of {stage} is damaged" if was_made else f"{stage} has not been made")
+            return Outdated(
+                stage, f"a stored file of {stage} is damaged" if was_made else f"{stage} has not been made"
+            )
         changed = inputs.changes(stored.inputs, now)
         return Outdated(stage, _changed(changed)) if changed else stored
 

@@ -15,7 +15,9 @@ from korbench_dagster.warehouse.store import Result
 _LIBRARIES = {"transformers": ("torch", "transformers", "tokenizers"), "openai": ("openai",)}
 
 
-def prediction_inputs(project: Project, cell: Cell, protocol: Protocol, curated: Result, model: inputs.Inputs) -> inputs.Inputs:
+def prediction_inputs(
+    project: Project, cell: Cell, protocol: Protocol, curated: Result, model: inputs.Inputs
+) -> inputs.Inputs:
     own = inputs.of_prompting(project.benchmarks[cell.benchmark])
     return {"the items": curated.version, "the protocol": protocol, **own, **model}
 
@@ -42,7 +44,9 @@ def predict(session: Session, cell: Cell, *, may_call: bool = True) -> tuple[Res
         answers = answering.answer(session, cell, curated, protocol, prompts.requests, may_call=may_call)
         responses = answers.responses
         rows = map(_row, prompts.requests, responses)
-        table = build_table("predictions", rows, **cell._asdict(), protocol=protocol, is_sample=curated.facts["is_sample"])
+        table = build_table(
+            "predictions", rows, **cell._asdict(), protocol=protocol, is_sample=curated.facts["is_sample"]
+        )
         failed = [response for response in responses if response.status == "failed"]
         libraries = ("korbench", *_LIBRARIES.get(backend.settings.backend, ()))
         facts = {
@@ -56,7 +60,8 @@ def predict(session: Session, cell: Cell, *, may_call: bool = True) -> tuple[Res
             "input_tokens": sum(response.input_tokens for response in responses),
             "output_tokens": sum(response.output_tokens for response in responses),
             "cost": sum(response.cost for response in responses),
-            "engine": ", ".join(sorted({response.engine for response in responses if response.engine})) or None,
+            "engine": ", ".join(sorted({response.engine for response in responses if response.engine}))
+            or None,
             "model_identity": {"backend": backend.settings.backend, **backend.identity(kind_of(protocol))},
             "versions": {name: inputs.installed_version(name) for name in libraries},
         }
@@ -67,15 +72,26 @@ def predict(session: Session, cell: Cell, *, may_call: bool = True) -> tuple[Res
 
 def load_responses(project: Project, predictions: Result) -> list[Response]:
     """As much of each response as scoring needs, in the order of the requests."""
-    table = project.store.get(predictions.files["predictions"], ["status", "response", "reasoning", "choice_logprobs"])
+    table = project.store.get(
+        predictions.files["predictions"], ["status", "response", "reasoning", "choice_logprobs"]
+    )
     return [
-        Response(status=status, text=text, reasoning=reasoning, logprobs=None if scores is None else tuple(scores))
-        for status, text, reasoning, scores in zip(*(column.to_pylist() for column in table.columns), strict=True)
+        Response(
+            status=status, text=text, reasoning=reasoning, logprobs=None if scores is None else tuple(scores)
+        )
+        for status, text, reasoning, scores in zip(
+            *(column.to_pylist() for column in table.columns), strict=True
+        )
     ]
 
 
 def _idle(result: Result) -> dict[str, Any]:
-    return {"model_calls": 0, "cache_hits": result.facts["n_requests"], "tokens_per_second": 0.0, "spent": 0.0}
+    return {
+        "model_calls": 0,
+        "cache_hits": result.facts["n_requests"],
+        "tokens_per_second": 0.0,
+        "spent": 0.0,
+    }
 
 
 def _row(request: Request, response: Response) -> dict[str, Any]:

@@ -56,7 +56,9 @@ def score(session: Session, cell: Cell, *, may_call: bool = True) -> tuple[Resul
             "outcomes": dict(Counter(judged.outcome for judged in scores)),
             "headline_metric": benchmark.headline_metric(items, protocol),
         }
-        version = fingerprint([files, facts["n_failed"], facts["headline_metric"], predictions.version, curated.version])
+        version = fingerprint(
+            [files, facts["n_failed"], facts["headline_metric"], predictions.version, curated.version]
+        )
         return curated, predictions, store.save(key, Result(now, version, files, facts))
 
 
@@ -83,7 +85,11 @@ def _values_from_sql(name: str, answers: Any, items: Any) -> Any:
     schema = arrow_schema("scores")
     table = run_step(built_in(f"steps/{name}").text, {"answers": answers, "items": items})
     # A fixed order keeps the file, and so the version, the same for the same values.
-    return table.select(schema.names).cast(schema).sort_by([(c, "ascending") for c in ("item_id", "variant", "metric")])
+    return (
+        table.select(schema.names)
+        .cast(schema)
+        .sort_by([(c, "ascending") for c in ("item_id", "variant", "metric")])
+    )
 
 
 def _matcher_of(project: Project, cell: Cell, predictions: Result) -> str | None:
@@ -101,7 +107,10 @@ def _match_leftovers(
     may_call: bool,
 ) -> tuple[dict[int, Score], dict[str, Any]]:
     """The scores of the unreadable replies that the matcher could place, by index."""
-    benchmark, matcher = session.project.benchmarks[cell.benchmark], _matcher_of(session.project, cell, predictions)
+    benchmark, matcher = (
+        session.project.benchmarks[cell.benchmark],
+        _matcher_of(session.project, cell, predictions),
+    )
     leftovers = [index for index, judged in enumerate(scores) if matcher and judged.outcome == "invalid"]
     asked = {index: request for index in leftovers if (request := benchmark.matcher_request(*cases[index]))}
     if not matcher or not asked:

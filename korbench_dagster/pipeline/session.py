@@ -29,7 +29,9 @@ class Prompts:
 def build_prompts(project: Project, cell: Cell, items: Items, protocol: Protocol) -> Prompts:
     requests = project.benchmarks[cell.benchmark].requests(items.scored, items.pool, cell.shots, protocol)
     if not requests:
-        raise KorbenchError(f"No item of {cell.benchmark} can be scored by '{protocol}'. Set `protocol: generate`.")
+        raise KorbenchError(
+            f"No item of {cell.benchmark} can be scored by '{protocol}'. Set `protocol: generate`."
+        )
     shots = {shot: fingerprint(vars(shot)) for shot in {shot for r in requests for shot in r.shots}}
     digests = [fingerprint(vars(r) | {"shots": [shots[shot] for shot in r.shots]}) for r in requests]
     return Prompts(requests, fingerprint(digests))
@@ -63,6 +65,27 @@ class Session:
         self.project.hashes.save()
 
     @contextmanager
+    def also_reporting_to(
+        self, log: Callable[[str], None], progress: Callable[[Cell, int, int], None]
+    ) -> Iterator[None]:
+        """Sends messages to the running step's log too."""
+        own_log, own_progress = self.log, self.progress
+
+        def log_to_both(message: str) -> None:
+            own_log(message)
+            log(message)
+
+        def progress_to_both(cell: Cell, done: int, total: int) -> None:
+            own_progress(cell, done, total)
+            progress(cell, done, total)
+
+        self.log, self.progress = log_to_both, progress_to_both
+        try:
+            yield
+        finally:
+            self.log, self.progress = own_log, own_progress
+
+    @contextmanager
     def locked(self, key: Key, what: object) -> Iterator[None]:
         def make_way() -> None:
             self.log(f"Waiting for another run, which is working on {what}.")
@@ -73,7 +96,10 @@ class Session:
 
     def items(self, name: str, curated: Result) -> Items:
         if name not in self._items or self._items[name][0] != curated.version:
-            self._items[name] = curated.version, load_items(self.project.store, self.project.benchmarks[name], curated)
+            self._items[name] = (
+                curated.version,
+                load_items(self.project.store, self.project.benchmarks[name], curated),
+            )
         return self._items[name][1]
 
     def prompts(self, cell: Cell, curated: Result, protocol: Protocol) -> Prompts:
@@ -81,5 +107,7 @@ class Session:
         if key not in self._prompts:
             while sum(len(prompts.requests) for prompts in self._prompts.values()) > _REMEMBERED_REQUESTS:
                 self._prompts.popitem(last=False)
-            self._prompts[key] = build_prompts(self.project, cell, self.items(cell.benchmark, curated), protocol)
+            self._prompts[key] = build_prompts(
+                self.project, cell, self.items(cell.benchmark, curated), protocol
+            )
         return self._prompts[key]

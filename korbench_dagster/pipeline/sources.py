@@ -23,13 +23,17 @@ def listing_of(project: Project, name: str) -> Listing:
         return Listing(_files_below(path), path.joinpath, str(path), True, False)
     if path.exists():
         return Listing([path.name], lambda _: path, str(path), True, True)
-    raise KorbenchError(f"{path} does not exist. Correct benchmarks.{name}.path; it is relative to {project.root}.")
+    raise KorbenchError(
+        f"{path} does not exist. Correct benchmarks.{name}.path; it is relative to {project.root}."
+    )
 
 
 def files_of(project: Project, name: str, benchmark: AnyBenchmark | None = None) -> dict[str, Path]:
     """Downloads them where necessary."""
     listing = listing_of(project, name)
-    return {file: listing.fetch(file) for file in (benchmark or project.benchmarks[name]).select_files(listing)}
+    return {
+        file: listing.fetch(file) for file in (benchmark or project.benchmarks[name]).select_files(listing)
+    }
 
 
 def observe(project: Project, name: str) -> Result | None:
@@ -41,7 +45,10 @@ def observe(project: Project, name: str) -> Result | None:
 
 
 def fetch(project: Project, name: str) -> Result:
-    found = observe(project, name) or describe(project, name, files_of(project, name))
+    return remember(project, name, observe(project, name) or describe(project, name, files_of(project, name)))
+
+
+def remember(project: Project, name: str, found: Result) -> Result:
     stored = project.store.load(("raw", name))
     if stored and (stored.inputs, stored.version) == (found.inputs, found.version):
         return stored
@@ -68,8 +75,10 @@ def describe(project: Project, name: str, files: dict[str, Path]) -> Result:
 
 def source_inputs(project: Project, name: str) -> inputs.Inputs:
     download = download_of(project, name)
-    revision = {"the source's revision": str(download.pinned_revision())} if download else {}
-    return inputs.of_reading(project.benchmarks[name]) | revision
+    if download is None:
+        return {}
+    revision = {"the source's revision": str(download.pinned_revision())}
+    return inputs.of_downloading(project.benchmarks[name]) | revision
 
 
 def _files_below(folder: Path) -> list[str]:
@@ -81,8 +90,12 @@ def _files_below(folder: Path) -> list[str]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "korbench-databases")
+        folders[:] = sorted(
+            name for name in folders if not name.startswith(".") and name != "korbench-databases"
+        )
         names += [(Path(parent) / file).relative_to(folder).as_posix() for file in files]
         if len(names) > _MOST_FILES:
-            raise KorbenchError(f"{folder} holds over {_MOST_FILES:,} files. Set `path` to the benchmark's own folder.")
+            raise KorbenchError(
+                f"{folder} holds over {_MOST_FILES:,} files. Set `path` to the benchmark's own folder."
+            )
     return sorted(names)

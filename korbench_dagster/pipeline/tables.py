@@ -3,9 +3,12 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+import duckdb
 
 from korbench_dagster import assets_sql
 from korbench_dagster.errors import KorbenchError
@@ -41,7 +44,10 @@ def publish(project: Project) -> Publication:
         plans = [plan for plan in Planner(project).cells() if plan.result]
         files = _stored_files(project, plans)
         rows = {"cells": [_cell_row(plan) for plan in plans], "models": _model_rows(project)}
-        sql = [*sorted(Path(assets_sql.__file__).parent.rglob("*.sql")), *sorted(project.root.glob("sql/[!.]*.sql"))]
+        sql = [
+            *sorted(Path(assets_sql.__file__).parent.rglob("*.sql")),
+            *sorted(project.root.glob("sql/[!.]*.sql")),
+        ]
         now = {
             "results": fingerprint([files, rows]),
             "ratings": ratings_version(project),
@@ -54,6 +60,12 @@ def publish(project: Project) -> Publication:
         views = {name: View(**view) for name, view in record.facts["views"].items()}
         notices = Publisher(project.root, store).publish(views)
     return Publication(record.version, views, record.facts["problems"], record.facts["warnings"], notices)
+
+
+def publish_if_possible(project: Project) -> None:
+    """For commands that only look, and so must work on a full or read-only disk."""
+    with suppress(OSError, duckdb.IOException):
+        publish(project)
 
 
 def ratings_version(project: Project) -> str:
@@ -96,11 +108,15 @@ def _model_rows(project: Project) -> list[dict[str, Any]]:
     return [{"model": name, "backend": own.backend, **asdict(own.metadata)} for name, own in settings.items()]
 
 
-def _build(project: Project, files: dict[str, list[str]], rows: dict[str, Any], now: dict[str, str]) -> Result:
+def _build(
+    project: Project, files: dict[str, list[str]], rows: dict[str, Any], now: dict[str, str]
+) -> Result:
     from korbench_dagster.warehouse.derivation import Derivation
 
     store, problems = project.store, {}
-    made = {name: store.put(build_table(name, rows.get(name, []))) for name in BASE_TABLES if not files.get(name)}
+    made = {
+        name: store.put(build_table(name, rows.get(name, []))) for name in BASE_TABLES if not files.get(name)
+    }
     try:
         made["ratings"] = store.put(read_ratings(project.root))
     except KorbenchError as error:
@@ -108,11 +124,14 @@ def _build(project: Project, files: dict[str, list[str]], rows: dict[str, Any], 
     if not all(files.values()):
         made["predictions"] = store.put(build_table("predictions", []))
     views = {
-        name: _base_view(name, table.comment, files.get(name) or [made[name]]) for name, table in BASE_TABLES.items()
+        name: _base_view(name, table.comment, files.get(name) or [made[name]])
+        for name, table in BASE_TABLES.items()
     }
     for model in project.models:
         name = f"{MODEL_SCHEMA}.{model}"
-        views[name] = _base_view("predictions", f"The predictions of {model}.", files[name] or [made["predictions"]])
+        views[name] = _base_view(
+            "predictions", f"The predictions of {model}.", files[name] or [made["predictions"]]
+        )
     version = fingerprint({name: view.files for name, view in views.items()})
     with Derivation(project.root, store, views) as derivation:
         derived = derivation.build_tables()

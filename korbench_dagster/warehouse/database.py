@@ -47,13 +47,17 @@ def scan(folder: Path, files: Iterable[str]) -> str:
 def create_view(connection: duckdb.DuckDBPyConnection, name: str, view: View, folder: Path) -> None:
     """`name` is a table's, or `predictions_by_model.<model>`."""
     connection.execute(f"CREATE SCHEMA IF NOT EXISTS {MODEL_SCHEMA}")
-    connection.execute(f"CREATE OR REPLACE VIEW {qualified(name)} AS SELECT * FROM {scan(folder, view.files)}")
+    connection.execute(
+        f"CREATE OR REPLACE VIEW {qualified(name)} AS SELECT * FROM {scan(folder, view.files)}"
+    )
 
 
 def comment_on(connection: duckdb.DuckDBPyConnection, name: str, view: View, kind: str = "VIEW") -> None:
     target = qualified(name)
     statements = [f"COMMENT ON {kind} {target} IS {literal(view.comment)}"]
-    statements += [f"COMMENT ON COLUMN {target}.{identifier(c)} IS {literal(t)}" for c, t in view.columns.items() if t]
+    statements += [
+        f"COMMENT ON COLUMN {target}.{identifier(c)} IS {literal(t)}" for c, t in view.columns.items() if t
+    ]
     connection.execute(";".join(statements))
 
 
@@ -98,4 +102,4 @@ def run_step(sql: str, tables: Mapping[str, "pa.Table"], parameters: Any = None)
     with _shared_builder().cursor() as cursor:
         for name, table in tables.items():
             cursor.register(name, table)
-        return cursor.execute(sql, parameters).to_arrow_table()
+        return cursor.sql(sql, params=parameters).to_arrow_table()

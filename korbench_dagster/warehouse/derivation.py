@@ -62,7 +62,9 @@ class Derivation:
 
     def _build(self, asset: SqlAsset) -> View:
         now = {read: fingerprint(self._views[read].files) for read in asset.reads}
-        now["its SQL"] = fingerprint([asset.code_version, code_fingerprint("korbench_dagster.warehouse.statistics")])
+        now["its SQL"] = fingerprint(
+            [asset.code_version, code_fingerprint("korbench_dagster.warehouse.statistics")]
+        )
         result = self._store.load(("tables", asset.name))
         if result is None or result.inputs != now:
             # The outer SELECT tells apart columns that share a name.
@@ -71,7 +73,9 @@ class Derivation:
             result = Result(now, file, {"table": file}, {"columns": table.column_names})
             self._store.save(("tables", asset.name), result)
         sources = [*(name for name in self._views if not name.startswith(MODEL_SCHEMA)), *asset.reads]
-        comments = {column: text for name in sources for column, text in self._views[name].columns.items() if text}
+        comments = {
+            column: text for name in sources for column, text in self._views[name].columns.items() if text
+        }
         comments |= asset.annotations
         columns = {column: comments.get(column, "") for column in result.facts["columns"]}
         return View([result.files["table"]], asset.description, columns)

@@ -43,18 +43,34 @@ class Publisher:
 
     def publish(self, views: Mapping[str, View]) -> list[str]:
         """Returns what the user must be told about their own tables."""
-        described = {"folder": str(self._store.files_folder), "views": {n: asdict(v) for n, v in views.items()}}
+        described = {
+            "folder": str(self._store.files_folder),
+            "views": {n: asdict(v) for n, v in views.items()},
+        }
         previous = self.link.resolve()
         manifest = _manifest(previous.parent)
-        is_ours = self.link.is_symlink() and previous.parent.parent == self.folder.resolve() and previous.exists()
-        if is_ours and all(manifest.get(key) == value for key, value in described.items()) and _opens(previous):
+        is_ours = (
+            self.link.is_symlink() and previous.parent.parent == self.folder.resolve() and previous.exists()
+        )
+        if (
+            is_ours
+            and all(manifest.get(key) == value for key, value in described.items())
+            and _opens(previous)
+        ):
             return []
         path = self._new_folder() / DATABASE_NAME
         try:
             with database.connect(path) as connection:
                 database.create_views(connection, views, self._store.files_folder)
-                own = [sql for (sql,) in connection.execute("SELECT sql FROM duckdb_views() WHERE NOT internal").fetchall()]
-            write_atomically(path.with_name("views.json"), json.dumps(described | {"own": own, "stamp": _stamp(path)}))
+                own = [
+                    sql
+                    for (sql,) in connection.execute(
+                        "SELECT sql FROM duckdb_views() WHERE NOT internal"
+                    ).fetchall()
+                ]
+            write_atomically(
+                path.with_name("views.json"), json.dumps(described | {"own": own, "stamp": _stamp(path)})
+            )
         except BaseException:
             shutil.rmtree(path.parent, ignore_errors=True)
             raise
@@ -64,6 +80,10 @@ class Publisher:
         staged.replace(self.link)
         return self._retire(keep=path, previous=previous)
 
+    def retire_earlier(self) -> list[str]:
+        """Removes the databases before the current one, unless they are open or hold something of the user's."""
+        return self._retire(keep=self.link.resolve(), previous=None) if self.link.is_symlink() else []
+
     def kept(self) -> list[str]:
         """One line for each file that holds something of the user's."""
         return [
@@ -72,9 +92,16 @@ class Publisher:
         ]
 
     def files_in_use(self) -> set[str]:
-        """The store's files that any remaining database reads."""
-        manifests = [_manifest(folder) for folder in self.folder.glob("*/")]
-        return {name for m in manifests for view in m.get("views", {}).values() for name in view["files"]}
+        """The store's files that the current database reads, or an earlier one in which someone has worked."""
+        current, names = self.link.resolve(), set()
+        for path in self.folder.glob(f"*/{DATABASE_NAME}"):
+            if path.resolve() == current or not _is_untouched(path) or _is_open(path):
+                names |= {
+                    name
+                    for view in _manifest(path.parent).get("views", {}).values()
+                    for name in view["files"]
+                }
+        return names
 
     def _new_folder(self) -> Path:
         folder = self.folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
@@ -90,13 +117,13 @@ class Publisher:
                 log.replace(_log_of(adopted))
             self.link.replace(adopted)
 
-    def _retire(self, keep: Path, previous: Path) -> list[str]:
+    def _retire(self, keep: Path, previous: Path | None) -> list[str]:
         notices = []
         for path in sorted(self.folder.glob(f"*/{DATABASE_NAME}")):
-            if path == keep or path.with_name("kept.txt").exists():
+            if path.resolve() == keep.resolve() or path.with_name("kept.txt").exists():
                 continue
             manifest = _manifest(path.parent)
-            is_untouched = manifest.get("stamp") == _stamp(path) and not _log_of(path).exists()
+            is_untouched = _is_untouched(path)
             if is_untouched and path.resolve() == previous:
                 continue  # Someone may have followed the old link and be about to open it.
             try:
@@ -104,7 +131,9 @@ class Publisher:
                     objects = [] if is_untouched else connection.execute(_OBJECTS).fetchall()
             except duckdb.Error:
                 if not is_untouched:
-                    notices.append(f"An earlier database is open or unreadable. Any tables that you made in it stay in {path}")
+                    notices.append(
+                        f"An earlier database is open or unreadable. Any tables that you made in it stay in {path}"
+                    )
                 continue
             names = ", ".join(name for _, name, sql in objects if not _is_own(sql, manifest))
             if names:
@@ -132,6 +161,18 @@ def _log_of(path: Path) -> Path:
 def _stamp(path: Path) -> list[int]:
     stat = path.stat()
     return [stat.st_size, stat.st_mtime_ns]
+
+
+def _is_untouched(path: Path) -> bool:
+    return _manifest(path.parent).get("stamp") == _stamp(path) and not _log_of(path).exists()
+
+
+def _is_open(path: Path) -> bool:
+    try:
+        duckdb.connect(str(path)).close()
+    except duckdb.Error:
+        return True
+    return False
 
 
 def _opens(path: Path) -> bool:

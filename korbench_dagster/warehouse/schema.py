@@ -28,7 +28,9 @@ _VARIANT: Columns = {
     "wording": ("INTEGER", "Which wording of the instruction was used, from 0."),
     "rotation": ("INTEGER", "Position p of the prompt showed option (p + rotation) modulo their number."),
 }
-_SAMPLE: Columns = {"is_sample": ("BOOLEAN", "True for korbench's model-written sample, which is no benchmark.")}
+_SAMPLE: Columns = {
+    "is_sample": ("BOOLEAN", "True for korbench's model-written sample, which is no benchmark.")
+}
 _USAGE: Columns = {
     "input_tokens": ("BIGINT", "Tokens given to the model."),
     "output_tokens": ("BIGINT", "Tokens that it generated."),
@@ -72,7 +74,10 @@ BASE_TABLES = {
             "prompt": ("VARCHAR", "The exact context. For several chat turns sent to an API, their JSON."),
             "response": ("VARCHAR", "The generated text, as it came."),
             "reasoning": ("VARCHAR", "The model's thinking, apart from its answer."),
-            "choice_logprobs": ("DOUBLE[]", "Each option's log-likelihood, in the order that the prompt showed."),
+            "choice_logprobs": (
+                "DOUBLE[]",
+                "Each option's log-likelihood, in the order that the prompt showed.",
+            ),
             "status": ("VARCHAR", "ok, cut_off, refused, too_long, missing or failed."),
             "detail": ("VARCHAR", "Why the status is not ok."),
             "shots_dropped": ("INTEGER", "Shots left out to fit the model's window."),
@@ -92,7 +97,10 @@ BASE_TABLES = {
             "answer_text": ("VARCHAR", "That option's text, or the free-text answer."),
             "position": ("INTEGER", "Where the prompt showed that option, from 0."),
             "confidence": ("DOUBLE", "That option's share of the options' probability."),
-            "outcome": ("VARCHAR", "answered, or why not: invalid, refused, cut_off, too_long, missing, failed."),
+            "outcome": (
+                "VARCHAR",
+                "answered, or why not: invalid, refused, cut_off, too_long, missing, failed.",
+            ),
             "matched_by": ("VARCHAR", "The answer_matcher that read the reply, where the rules could not."),
             "metric": ("VARCHAR", "The metric's name."),
             "value": ("DOUBLE", "A fraction; 0 without a usable answer."),
@@ -119,7 +127,10 @@ BASE_TABLES = {
         "One row per cell, subset and metric, with a 95% interval.",
         {
             **_CELL,
-            "subset": ("VARCHAR", "A subset; all pools them; macro is their unweighted mean; or <prefix>:<name>."),
+            "subset": (
+                "VARCHAR",
+                "A subset; all pools them; macro is their unweighted mean; or <prefix>:<name>.",
+            ),
             "metric": ("VARCHAR", "The metric's name."),
             "value": ("DOUBLE", "A fraction."),
             "ci_low": ("DOUBLE", "The lower end of the 95% interval."),
@@ -128,7 +139,10 @@ BASE_TABLES = {
             "n_unanswered": ("BIGINT", "Those of n with no usable answer. They score 0."),
             "n_refused": ("BIGINT", "Those of n_unanswered that were refusals."),
             "n_invalid": ("BIGINT", "Those of n_unanswered that could not be read."),
-            "n_items": ("BIGINT", "Distinct questions, which are the independent samples behind the interval."),
+            "n_items": (
+                "BIGINT",
+                "Distinct questions, which are the independent samples behind the interval.",
+            ),
             **_SAMPLE,
         },
     ),

@@ -45,7 +45,9 @@ class SqlAsset:
 
     def _header(self) -> list[str]:
         header = re.match(r"(?:\s*--[^\n]*\n)*", self.text)
-        return [line.strip().removeprefix("--").strip() for line in (header[0] if header else "").splitlines()]
+        return [
+            line.strip().removeprefix("--").strip() for line in (header[0] if header else "").splitlines()
+        ]
 
 
 @cache
@@ -72,11 +74,15 @@ def sql_checks() -> list[SqlAsset]:
 
 def sql_assets(root: Path) -> dict[str, SqlAsset]:
     """korbench's tables and those in the project's sql/ folder, each after those that it reads."""
-    found = {path.stem: _parse_built_in(path) for path in sorted(FOLDER.glob("*.sql")) if path.stem != "metrics"}
+    found = {
+        path.stem: _parse_built_in(path) for path in sorted(FOLDER.glob("*.sql")) if path.stem != "metrics"
+    }
     for path in sorted(root.glob("sql/[!.]*.sql")):
         name, asset = path.stem.lower(), _parse(path)
         if not re.fullmatch(r"[a-z_][a-z0-9_]*", name):
-            problem = "its name must be ASCII letters, digits and _, and not start with a digit. Rename the file"
+            problem = (
+                "its name must be ASCII letters, digits and _, and not start with a digit. Rename the file"
+            )
         elif name in found or name in _RESERVED:
             problem = f"there already is a table '{name}'. Rename the file"
         else:
@@ -95,7 +101,9 @@ def _parse(path: Path) -> SqlAsset:
         return SqlAsset(path.stem.lower(), path, "", problem="it is not UTF-8. Save it as UTF-8")
     asset = SqlAsset(path.stem.lower(), path, text)
     try:
-        statements = [s for s in sqlglot.parse(text, dialect="duckdb") if s and not isinstance(s, exp.Semicolon)]
+        statements = [
+            s for s in sqlglot.parse(text, dialect="duckdb") if s and not isinstance(s, exp.Semicolon)
+        ]
         if len(statements) != 1 or not isinstance(statements[0], exp.Query | exp.Pivot):
             return replace(asset, problem="it must hold exactly one SELECT")
         return replace(asset, reads=_tables_read(statements[0]))

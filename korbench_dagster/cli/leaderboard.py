@@ -1,0 +1,86 @@
+"""korbench leaderboard"""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from korbench_dagster.cli.common import (
+    BenchmarkOption,
+    ModelOption,
+    ProjectOption,
+    ShotsOption,
+    open_project,
+    open_results,
+    select_cells,
+)
+from korbench_dagster.cli.sql import FormatOption, print_rows
+from korbench_dagster.cli.terminal import print_table, say
+
+if TYPE_CHECKING:
+    import duckdb
+
+    from korbench_dagster.project import Cell
+
+
+def leaderboard(
+    model: ModelOption = None,
+    benchmark: BenchmarkOption = None,
+    shots: ShotsOption = None,
+    output_format: FormatOption = "table",
+    project: ProjectOption = None,
+) -> None:
+    """Show each cell's headline score, ranked within its benchmark, shots and protocol."""
+    cells = select_cells(open_project(project), model, benchmark, shots)
+    with open_results(project) as connection:
+        columns, rows = leaderboard_rows(connection, cells)
+    if output_format == "table":
+        print_leaderboard(rows)
+    else:
+        print_rows(columns, [list(row.values()) for row in rows], output_format)
+
+
+def leaderboard_rows(
+    connection: "duckdb.DuckDBPyConnection", cells: Sequence["Cell"]
+) -> tuple[list[str], list[dict[str, Any]]]:
+    result = connection.sql("FROM leaderboard ORDER BY benchmark, shots, protocol, rank NULLS LAST, model")
+    rows, wanted = [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()], set(cells)
+    return result.columns, [row for row in rows if (row["model"], row["benchmark"], row["shots"]) in wanted]
+
+
+def print_leaderboard(rows: Sequence[dict[str, Any]]) -> None:
+    if not rows:
+        say("There are no results yet. `korbench status` says what is missing.")
+    for (benchmark, shots, protocol), group in groupby(
+        rows, lambda r: (r["benchmark"], r["shots"], r["protocol"])
+    ):
+        lines = [
+            [
+                row["rank"],
+                row["model"],
+                row["metric"],
+                f"{row['value']:.4f}",
+                f"{row['ci_low']:.3f} to {row['ci_high']:.3f}",
+                row["n"],
+                row["n_unanswered"],
+                "; ".join(_notes(row)),
+            ]
+            for row in group
+        ]
+        say()
+        columns = ["rank", "model", "metric", "value", "95% interval", "n", "unanswered", "notes"]
+        print_table(columns, lines, f"{benchmark}, {shots}-shot, protocol {protocol}")
+    if any(row["is_sample"] for row in rows):
+        say("\nSample data is a few model-written items. Its scores say nothing about a model.")
+
+
+def _notes(row: dict[str, Any]) -> list[str]:
+    notes = {
+        f"STALE: {row['stale_reason']}": row["is_stale"],
+        "INCOMPLETE: requests failed": not row["is_complete"],
+        "sample data": row["is_sample"],
+        "limited": row["is_limited"],
+        "partial": row["is_partial"] and not row["is_sample"],
+        f"{row['n_shortened']} prompts shortened": row["n_shortened"],
+        "not told apart from the next": row["tied_with_next"],
+    }
+    return [text for text, applies in notes.items() if applies]

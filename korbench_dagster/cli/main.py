@@ -1,0 +1,65 @@
+"""The `korbench` command."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from korbench_dagster.cli import compare, init, leaderboard, maintenance, ratings, run, sql, status, ui
+from korbench_dagster.cli.terminal import complain, note
+from korbench_dagster.errors import KorbenchError, explain
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (
+    init.init,
+    run.run,
+    status.status,
+    leaderboard.leaderboard,
+    compare.compare,
+    sql.sql,
+    ratings.ratings,
+    ui.ui,
+    maintenance.update,
+    maintenance.gc,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"korbench {version('korbench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    project: Annotated[str | None, typer.Option(metavar="DIR", help="The project's folder.")] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Evaluate language models on Korean benchmarks."""
+    if project:
+        os.environ["KORBENCH_PROJECT"] = project
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Hangul must get through whatever the locale.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app()
+    except Exception as error:
+        if os.environ.get("KORBENCH_DEBUG"):
+            raise
+        message = explain(error)
+        complain(message)
+        if not isinstance(error, KorbenchError) and message.startswith("Unexpected"):
+            note("This may be a bug in korbench. Set KORBENCH_DEBUG=1 to see where it happened.")
+        sys.exit(1)

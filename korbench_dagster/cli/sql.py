@@ -1,0 +1,92 @@
+"""korbench sql"""
+
+import csv
+import json
+import math
+import re
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+import typer
+
+from korbench_dagster.cli.common import ProjectOption, open_results
+from korbench_dagster.cli.terminal import harmless, note, print_table
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.spreadsheets import as_plain_text
+
+Format = Literal["table", "csv", "json"]
+FormatOption = Annotated[Format, typer.Option("--format", help="json is exact; the others show text safely.")]
+_WRITES = {"CREATE", "INSERT", "UPDATE", "DELETE", "DROP", "ALTER", "MERGE_INTO"}
+_MOST_TABLE_ROWS = 2000
+
+
+def sql(
+    query: Annotated[str, typer.Argument(help="DuckDB SQL. SHOW TABLES lists the tables.")],
+    output_format: FormatOption = "table",
+    project: ProjectOption = None,
+) -> None:
+    """Query the results."""
+    import duckdb
+
+    with open_results(project) as connection:
+        try:
+            statements = connection.extract_statements(query)
+            if not statements:
+                raise KorbenchError("The query is empty. Try: korbench sql 'SHOW TABLES'")
+            if statements[-1].type.name in _WRITES:
+                raise KorbenchError(
+                    "`korbench sql` only reads, so that change would be lost. To keep a table of your own, put its "
+                    "SELECT in the project's sql/ folder, or open korbench.duckdb with a DuckDB client."
+                )
+            relation = connection.sql(query)
+            if relation is None:  # as after COPY ... TO
+                return
+            table = relation.to_arrow_table()
+        except duckdb.Error as error:
+            raise KorbenchError(f"The query failed. {error}") from None
+    if output_format == "table" and len(table) > _MOST_TABLE_ROWS:
+        note(f"Showing {_MOST_TABLE_ROWS:,} of {len(table):,} rows. --format csv or json prints all.")
+        table = table.slice(0, _MOST_TABLE_ROWS)
+    print_rows(
+        table.column_names,
+        list(zip(*(column.to_pylist() for column in table.columns), strict=True)),
+        output_format,
+    )
+
+
+def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output_format: Format) -> None:
+    if output_format == "table":
+        print_table(columns, rows)
+    elif output_format == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerows([_csv_cell(value) for value in row] for row in [columns, *rows])
+    else:
+        names = [
+            f"{name}_{columns[:i].count(name)}" if name in columns[:i] else name
+            for i, name in enumerate(columns)
+        ]
+        print(_json([dict(zip(names, row, strict=True)) for row in rows]))
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list | dict | bool):
+        return _json(value)
+    return as_plain_text(harmless(value)) if isinstance(value, str) else value
+
+
+def _json(value: Any) -> str:
+    text = json.dumps(_jsonable(value), ensure_ascii=False, default=str)
+    # JSON leaves these as they are, and a terminal would act on them.
+    return re.sub("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return int(value) if value.as_tuple().exponent == 0 else float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, dict):
+        return {str(key): _jsonable(part) for key, part in value.items()}
+    return [_jsonable(part) for part in value] if isinstance(value, list | tuple) else value

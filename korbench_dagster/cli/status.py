@@ -1,0 +1,84 @@
+"""korbench status"""
+
+import json
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from korbench_dagster.cli.common import (
+    BenchmarkOption,
+    ModelOption,
+    ProjectOption,
+    ShotsOption,
+    open_project,
+    select_cells,
+)
+from korbench_dagster.cli.terminal import print_table, say
+
+if TYPE_CHECKING:
+    from korbench_dagster.pipeline.estimate import Estimate
+    from korbench_dagster.pipeline.plan import CellPlan
+
+
+def status(
+    model: ModelOption = None,
+    benchmark: BenchmarkOption = None,
+    shots: ShotsOption = None,
+    output_format: Annotated[Literal["table", "json"], typer.Option("--format")] = "table",
+    project: ProjectOption = None,
+) -> None:
+    """Show each cell as fresh, stale (and why), missing or failed, and what a run would cost."""
+    from korbench_dagster.pipeline.estimate import Estimator
+    from korbench_dagster.pipeline.plan import Planner
+    from korbench_dagster.pipeline.tables import publish_if_possible
+    from korbench_dagster.warehouse.publication import Publisher
+
+    opened = open_project(project)
+    planner = Planner(opened)
+    estimator = Estimator(planner)
+    plans = [planner.cell(cell) for cell in select_cells(opened, model, benchmark, shots)]
+    rows = [_row(plan, estimator.of(plan)) for plan in plans]
+    opened.hashes.save()
+    if any(plan.result and plan.stale_reason for plan in plans):
+        publish_if_possible(opened)  # So that korbench.duckdb says the same.
+    if output_format == "json":
+        print(json.dumps(rows, ensure_ascii=False))
+        return
+    columns = ["model", "benchmark", "shots", "state"]
+    columns += [
+        name for name in ("model_calls", "cost", "redo_from", "reason") if any(row[name] for row in rows)
+    ]
+    print_table(
+        [name.replace("_", " ") for name in columns], [[row[name] for name in columns] for row in rows]
+    )
+    say(f"\n{_summary(rows)}")
+    for entry in opened.empty_globs:
+        say(f"{entry} matches no completely written checkpoint yet.")
+    for notice in Publisher(opened.root, opened.store).kept():
+        say(notice)
+
+
+def _row(plan: "CellPlan", estimate: "Estimate") -> dict[str, Any]:
+    return {
+        **plan.cell._asdict(),
+        "state": "failed" if estimate.problem else plan.state,
+        "redo_from": plan.outdated.stage if plan.outdated and plan.state == "stale" else None,
+        "reason": estimate.problem or plan.reason,
+        "model_calls": estimate.model_calls,
+        "cost": estimate.cost,
+    }
+
+
+def _summary(rows: list[dict[str, Any]]) -> str:
+    if not rows:
+        return "There are no cells. Add a model and a benchmark to korbench.yaml."
+    states = Counter(row["state"] for row in rows)
+    counted = ", ".join(f"{count} {state}" for state, count in states.items())
+    if set(states) <= {"fresh", "not applicable"}:
+        return f"{counted}. A run has nothing to evaluate."
+    calls, costs = sum(row["model_calls"] or 0 for row in rows), [row["cost"] for row in rows if row["cost"]]
+    price = f", costing up to about {sum(costs):.4g} at the configured prices" if costs else ""
+    unknown = sum(row["model_calls"] is None for row in rows)
+    rest = f" That leaves out {unknown} cells whose source or model is not at hand yet." if unknown else ""
+    return f"{counted}. A run would make {calls:,} model calls{price}.{rest}"

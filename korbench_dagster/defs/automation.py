@@ -1,0 +1,125 @@
+"""Sensors. Those that can launch a run, and so spend money, are off until the user turns them on."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from korbench_dagster.defs import observation
+from korbench_dagster.defs.instance import ACTIVE, fail_dead_runs
+from korbench_dagster.defs.partitions import partition_of
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.hashing import fingerprint
+from korbench_dagster.pipeline import inputs, sources
+from korbench_dagster.pipeline.plan import CELL_STAGES, CellPlan, Planner
+from korbench_dagster.pipeline.tables import publish
+from korbench_dagster.project import Project
+
+
+def sync(instance: dg.DagsterInstance, project: Project) -> None:
+    fail_dead_runs(instance)
+    observation.sync_partitions(instance, project)
+    # Looking at a model that has never run could mean hashing its weights, or asking the Hub.
+    evaluated = {c.model for c in project.cells() if project.store.record_path(c.key("predictions")).exists()}
+    observation.observe_models(instance, project, sorted(evaluated))
+    observation.observe_sources(instance, project)
+    observation.observe_ratings(instance, project)
+    project.hashes.save()
+
+
+def sensors(root: Path, evaluate: Any) -> list[dg.SensorDefinition]:
+    @dg.sensor(
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        minimum_interval_seconds=15,
+        description="Keeps the partitions, staleness and korbench.duckdb in step with the project. Launches nothing.",
+    )
+    def keep_in_step(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        try:
+            project = Project(root, pin=False)
+            sync(context.instance, project)
+            if project.store.records_folder.exists() and not _unfinished_runs(context.instance):
+                for notice in publish(project).notices:
+                    context.log.warning(notice)
+        except KorbenchError as error:
+            return dg.SkipReason(str(error))
+        return dg.SkipReason("In step with the project.")
+
+    def launching(name: str, description: str, wants: Callable[[CellPlan], bool]) -> dg.SensorDefinition:
+        @dg.sensor(name=name, job=evaluate, minimum_interval_seconds=30, description=description)
+        def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+            try:
+                project = Project(root, pin=False)
+                observation.sync_partitions(context.instance, project)
+                return dg.SensorResult(
+                    run_requests=list(_run_requests(context.instance, Planner(project), wants))
+                )
+            except KorbenchError as error:
+                return dg.SkipReason(str(error))
+
+        return sensor
+
+    return [
+        keep_in_step,
+        launching(
+            "refresh_stale_results",
+            "Redoes existing results whose source, weights or settings changed. It never starts a new cell.",
+            lambda plan: plan.stale_reason is not None and (plan.result is not None or plan.state == "stale"),
+        ),
+        launching(
+            "evaluate_new_checkpoints",
+            "Evaluates each completely written checkpoint that a glob in `models` finds.",
+            lambda plan: "@" in plan.cell.model and plan.result is None,
+        ),
+    ]
+
+
+def _unfinished_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
+    return list(instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *ACTIVE])))
+
+
+def _run_requests(
+    instance: dg.DagsterInstance, planner: Planner, wants: Callable[[CellPlan], bool]
+) -> Iterator[dg.RunRequest]:
+    busy = {run.tags.get("dagster/partition") for run in _unfinished_runs(instance)}
+    by_partition: dict[dg.MultiPartitionKey, list[CellPlan]] = defaultdict(list)
+    for plan in planner.cells():
+        if (
+            plan.outdated
+            and not plan.outdated.is_error
+            and wants(plan)
+            and partition_of(plan.cell) not in busy
+        ):
+            by_partition[partition_of(plan.cell)].append(plan)
+    for partition, plans in by_partition.items():
+        selection = [
+            dg.AssetKey([stage, plan.cell.benchmark])
+            for plan in plans
+            for stage in (
+                plan.stages
+                if plan.outdated and plan.outdated.stage in CELL_STAGES
+                else ("raw", "curated", *CELL_STAGES)
+            )
+        ]
+        try:
+            # A run that failed is not repeated until something has changed again.
+            run_key = fingerprint([partition, [_situation(planner, plan) for plan in plans]])
+        except KorbenchError:
+            continue
+        yield dg.RunRequest(run_key, partition_key=partition, asset_selection=selection)
+
+
+def _situation(planner: Planner, plan: CellPlan) -> list[Any]:
+    benchmark = planner.project.benchmarks[plan.cell.benchmark]
+    raw = sources.observe(planner.project, benchmark.name)
+    code = [stage(benchmark) for stage in (inputs.of_reading, inputs.of_prompting, inputs.of_scoring)]
+    made_at = plan.result and plan.result.made_at
+    return [
+        benchmark.name,
+        raw and raw.version,
+        planner.model(plan.cell.model),
+        code,
+        inputs.of_aggregating(),
+        made_at,
+    ]

@@ -1,0 +1,123 @@
+"""The assets that cells start from: the models, and each benchmark's files and items."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from korbench_dagster.benchmarks.base import AnyBenchmark
+from korbench_dagster.defs.partitions import MODELS
+from korbench_dagster.defs.steps import column_schema, failing_plainly, table_metadata
+from korbench_dagster.errors import KorbenchError
+from korbench_dagster.hashing import fingerprint
+from korbench_dagster.pipeline import curation, inputs, item_checks, sources
+from korbench_dagster.pipeline.failures import remembering_failure
+from korbench_dagster.pipeline.session import Session
+from korbench_dagster.pipeline.tables import ratings_version
+from korbench_dagster.project import Project
+from korbench_dagster.warehouse.store import Result
+
+_SEVERITIES = {"warning": dg.AssetCheckSeverity.WARN, "error": dg.AssetCheckSeverity.ERROR}
+
+
+def model_version(project: Project, name: str) -> str:
+    return fingerprint(inputs.of_model(project.backends[name]))
+
+
+@dg.observable_source_asset(
+    partitions_def=MODELS,
+    group_name="inputs",
+    description="One fingerprint for each model: its weights, tokenizer, template, dtype and decoding.",
+)
+def models(context: dg.OpExecutionContext, session: dg.ResourceParam[Session]) -> dg.DataVersionsByPartition:
+    versions = {}
+    for name in session.project.models:
+        try:
+            versions[name] = model_version(session.project, name)
+        except KorbenchError as error:
+            context.log.warning(f"{name}: {error}")
+    return dg.DataVersionsByPartition(versions)
+
+
+@dg.observable_source_asset(
+    group_name="inputs", description="People's ratings: the filled sheets in ratings/."
+)
+def ratings(session: dg.ResourceParam[Session]) -> dg.DataVersion:
+    return dg.DataVersion(ratings_version(session.project))
+
+
+def raw_code_version(benchmark: AnyBenchmark) -> str:
+    return fingerprint(inputs.of_downloading(benchmark))
+
+
+def raw_metadata(raw: Result) -> dict[str, Any]:
+    facts = raw.facts
+    revision = facts["revision"] or "a local path"
+    return {
+        "files": len(facts["sha256"]),
+        "sha256": facts["sha256"],
+        "revision": revision,
+        "is_sample": facts["is_sample"],
+    }
+
+
+def raw_asset(benchmark: AnyBenchmark) -> dg.AssetsDefinition:
+    name = benchmark.name
+
+    @dg.asset(
+        key=["raw", name],
+        group_name=group_of(name),
+        kinds={"file"},
+        description=f"The source files of {benchmark.title}, pinned and hashed.",
+        code_version=raw_code_version(benchmark),
+    )
+    def raw(session: dg.ResourceParam[Session]) -> dg.MaterializeResult[None]:
+        with failing_plainly(), remembering_failure(session.project.store, name):
+            result = sources.fetch(session.project, name)
+        return dg.MaterializeResult(
+            data_version=dg.DataVersion(result.version), metadata=raw_metadata(result)
+        )
+
+    return raw
+
+
+def curated_asset(benchmark: AnyBenchmark) -> dg.AssetsDefinition:
+    name, key = benchmark.name, dg.AssetKey(["curated", benchmark.name])
+    checks = [
+        dg.AssetCheckSpec(check, asset=key, description=description, blocking=check in item_checks.BLOCKING)
+        for check, description in {**item_checks.BLOCKING, **benchmark.defect_kinds}.items()
+    ]
+
+    @dg.asset(
+        key=key,
+        deps=[dg.AssetKey(["raw", name])],
+        group_name=group_of(name),
+        kinds={"python", "parquet"},
+        description=f"The typed, checked items of {benchmark.title}.",
+        metadata=column_schema("items"),
+        code_version=fingerprint(inputs.of_reading(benchmark)),
+        check_specs=checks,
+    )
+    def curated(
+        session: dg.ResourceParam[Session],
+    ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
+        store = session.project.store
+        with failing_plainly(), remembering_failure(store, name):
+            result = curation.curate(session.project, name)
+        facts = {fact: result.facts[fact] for fact in ("rows", "is_sample", "is_limited", "is_partial")}
+        metadata = table_metadata(store, result.files["items"]) | facts
+        yield dg.MaterializeResult(data_version=dg.DataVersion(result.version), metadata=metadata)
+        for check, finding in result.facts["checks"].items():
+            yield dg.AssetCheckResult(
+                check_name=check,
+                passed=not finding["count"],
+                severity=_SEVERITIES[finding["severity"]],
+                description=finding["message"] or None,
+                metadata={"found": finding["count"]},
+            )
+
+    return curated
+
+
+def group_of(benchmark: str) -> str:
+    return benchmark.replace("-", "_")

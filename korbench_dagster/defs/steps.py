@@ -1,0 +1,56 @@
+"""What all steps share: how they fail, and how they describe their tables."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import dagster as dg
+
+from korbench_dagster.errors import KorbenchError, explain
+from korbench_dagster.warehouse.schema import BASE_TABLES
+from korbench_dagster.warehouse.store import Store
+
+_PREVIEW_ROWS, _PREVIEW_CHARACTERS = 3, 120
+
+
+@contextmanager
+def failing_plainly() -> Iterator[None]:
+    """A problem that the user can fix fails the step with its message. A bug keeps its traceback."""
+    try:
+        yield
+    except (KorbenchError, OSError) as error:
+        raise dg.Failure(explain(error), allow_retries=False) from None
+
+
+def column_schema(table: str) -> dict[str, Any]:
+    columns = [dg.TableColumn(name, sql, text) for name, (sql, text) in BASE_TABLES[table].columns.items()]
+    return {"dagster/column_schema": dg.TableSchema(columns)}
+
+
+def table_metadata(store: Store, file: str, comments: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """The row count and a preview; with `comments`, the columns too."""
+    import pyarrow.parquet as pq
+
+    parquet = pq.ParquetFile(store.path(file))
+    first = next(parquet.iter_batches(_PREVIEW_ROWS, use_threads=False), None)
+    # A table, since Markdown would let a model's text load images.
+    records = (
+        [dg.TableRecord({k: _previewed(v) for k, v in row.items()}) for row in first.to_pylist()]
+        if first
+        else []
+    )
+    metadata: dict[str, Any] = {"dagster/row_count": parquet.metadata.num_rows}
+    if records:
+        names = dg.TableSchema([dg.TableColumn(name) for name in parquet.schema_arrow.names])
+        metadata["preview"] = dg.MetadataValue.table(records, names)
+    if comments is not None:
+        columns = [dg.TableColumn(f.name, str(f.type), comments.get(f.name)) for f in parquet.schema_arrow]
+        metadata["dagster/column_schema"] = dg.TableSchema(columns)
+    return metadata
+
+
+def _previewed(value: Any) -> str | None:
+    if value is None:
+        return None
+    text = str(value)
+    return text if len(text) <= _PREVIEW_CHARACTERS else f"{text[:_PREVIEW_CHARACTERS]}…"

@@ -1,0 +1,124 @@
+"""A project folder to run the real CLI on."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+import yaml
+
+from korbench_dagster.cli.main import main
+
+CHANCE = {"backend": "baseline", "model": "random"}
+
+
+@dataclass
+class Outcome:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def text(self):
+        return self.stdout + self.stderr
+
+
+class ProjectFolder:
+    """`config` is korbench.yaml as a dict. It is written before each command, so just edit it."""
+
+    def __init__(self, root, **config):
+        self.root = Path(root)
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.config = config
+        self.save()
+
+    def save(self):
+        if self.config:
+            self.write("korbench.yaml", yaml.safe_dump(self.config, allow_unicode=True, sort_keys=False))
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        content = content.encode() if isinstance(content, str) else content
+        if not path.exists() or path.read_bytes() != content:
+            path.write_bytes(content)
+        return path
+
+    def korbench(self, *arguments, code=0):
+        """Runs a command in this process, which saves seconds of imports. `code=None` takes any exit code."""
+        self.save()
+        stdout, stderr = io.StringIO(), io.StringIO()
+        argv = ["korbench", *map(str, arguments), "--project", str(self.root)]
+        with patch.object(sys, "argv", argv), redirect_stdout(stdout), redirect_stderr(stderr):
+            try:
+                main()
+            except SystemExit as stop:
+                outcome = Outcome(stop.code or 0, stdout.getvalue(), stderr.getvalue())
+        assert "Traceback" not in outcome.text and "Error: Unexpected" not in outcome.text, outcome.text
+        assert code in (None, outcome.code), outcome.text
+        return outcome
+
+    def spawn(self, *arguments, env=None, **options):
+        """Starts a command in a process of its own."""
+        self.save()
+        command = [
+            sys.executable,
+            "-m",
+            "korbench_dagster",
+            *map(str, arguments),
+            "--project",
+            str(self.root),
+        ]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"} | options
+        return subprocess.Popen(command, env=os.environ | (env or {}), cwd=self.root, **options)
+
+    def run(self, *arguments, code=0):
+        return self.korbench("run", *arguments, code=code)
+
+    def sql(self, query):
+        return json.loads(self.korbench("sql", query, "--format", "json").stdout)
+
+    def value(self, query):
+        (row,) = self.sql(query)
+        (value,) = row.values()
+        return value
+
+    def status(self):
+        """Each cell's row, by (model, benchmark, shots)."""
+        rows = json.loads(self.korbench("status", "--format", "json").stdout)
+        return {(row["model"], row["benchmark"], row["shots"]): row for row in rows}
+
+
+def haerae_rows(count, code="KGK"):
+    """Made-up rows in HAE-RAE 1.0's columns."""
+    return [
+        {
+            "question": f"{code} 문제 {row}의 답은?",
+            **{letter: f"보기 {row}{letter}" for letter in "abcde"},
+            "answer": "abcde"[row % 5],
+            "split": code,
+        }
+        for row in range(count)
+    ]
+
+
+def as_csv(rows):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def haerae_project(root, models=None, rows=6, **settings):
+    """A project with one benchmark, `gk`, of made-up items."""
+    benchmarks = {"gk": {"type": "haerae", "path": "data", **settings}}
+    project = ProjectFolder(root, shots=[0], models=models or {"chance": CHANCE}, benchmarks=benchmarks)
+    project.write("data/HAERAE-Bench-v1-KGK.csv", as_csv(haerae_rows(rows)))
+    return project
