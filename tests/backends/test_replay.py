@@ -39,7 +39,7 @@ def test_replies_are_kept_verbatim_and_absent_ones_are_missing(replay):
 
 @pytest.mark.parametrize(("encoding", "separator"), [("utf-8-sig", ","), ("cp949", ";"), ("utf-16", "\t")])
 def test_csv_as_spreadsheets_save_it(tmp_path, encoding, separator):
-    lines = ["Benchmark|Item ID|Shots|Response", 'exam|history/0||"정답은\n세종"', "exam|history/1|0.0|007"]
+    lines = ["Benchmark|Item ID|Shots|Response", 'exam|history/0||"정답은\n세종"', "Exam |history/1|0.0|007"]
     (tmp_path / "r.csv").write_bytes("\r\n".join(lines).replace("|", separator).encode(encoding))
     found = Replay(tmp_path, {"path": "r.csv"}).predictions()
     assert [p["response"] for p in found[:2]] == ["정답은\n세종", "007"]

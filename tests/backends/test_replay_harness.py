@@ -42,6 +42,14 @@ def test_the_task_names_the_subset_and_doc_id_the_row(replay):
     assert found[2]["prompt"] == HISTORY[2]["query"]
 
 
+def test_the_arguments_may_be_reordered_or_listed_as_older_versions_did(replay):
+    calls = sample(0)["arguments"]
+    reordered = {key: dict(reversed(call.items())) for key, call in reversed(calls.items())}
+    for arguments in (reordered, [list(call.values()) for call in calls.values()]):
+        found = replay([sample(0) | {"arguments": arguments}]).predictions()
+        assert found[0]["choice_logprobs"] == [0, -1, -2, -3]
+
+
 def test_a_task_that_is_spelt_unlike_its_subset(replay):
     found = replay([sample(1, DOCUMENTS["rare_words"][1])], "haerae_rare_word").predictions()
     assert [p["item_id"] for p in found if p["status"] == "ok"] == ["rare_words/1"]

@@ -201,7 +201,10 @@ def _sample(row: Row) -> _Sample:
 def _values(collection: Any) -> list[Any]:
     if not isinstance(collection, dict | list):
         raise TypeError
-    return list(collection.values()) if isinstance(collection, dict) else collection
+    if isinstance(collection, list):
+        return collection
+    # By number, in case the keys were reordered: gen_args_2 comes before gen_args_10.
+    return [collection[key] for key in sorted(collection, key=lambda key: (len(key), key))]
 
 
 def _by_position(row: Row, sample: _Sample, members: list[Item]) -> Item:

@@ -1,5 +1,6 @@
 """A table of saved replies, one row for each item."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,12 +33,12 @@ class ReplyFile:
             )
         self._rows: dict[str, list[Row]] = defaultdict(list)
         for row in table.rows:
-            self._rows[_name(row, "benchmark")].append(row)
+            self._rows[_benchmark_key(_name(row, "benchmark"))].append(row)
 
     def kinds(self, benchmark: str) -> set[Kind]:
         """The kinds of request that this benchmark's rows answer."""
         kinds: set[Kind] = set()
-        for row in self._rows.get(compose_hangul(benchmark), ()):
+        for row in self._rows.get(_benchmark_key(benchmark), ()):
             if row.text("choice_logprobs").strip():
                 kinds.add("likelihood")
             if row.text("response"):
@@ -50,7 +51,7 @@ class ReplyFile:
                 yield f"'{benchmark}' with {shots} shots"
 
     def saved_for(self, job: Job) -> Iterator[Saved]:
-        for row in self._rows.get(compose_hangul(job.benchmark), ()):
+        for row in self._rows.get(_benchmark_key(job.benchmark), ()):
             shots = whole_number(row, "shots")
             if (self._usual_shots if shots is None else shots) != job.shots:
                 continue
@@ -76,6 +77,11 @@ class ReplyFile:
                 logprobs=logprobs,
                 prompt=row.text("prompt") or None,
             )
+
+
+def _benchmark_key(name: str) -> str:
+    """The config allows no two names that differ only in these ways."""
+    return unicodedata.normalize("NFKC", name).lower().replace("-", "_")
 
 
 def _name(row: Row, column: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from korbench_dagster.korean.answers.phrases import WORD_END
+from korbench_dagster.korean.answers.phrases import ANSWER_CUE, BEGINS_CLAUSE, ENDS_LINE, WORD_END
 
 _ALPHABETS = {
     "letter": ascii_uppercase,
@@ -35,7 +35,7 @@ _LABEL = re.compile(
     rf"|(?:(?P<korean>(?<!\w)(?:{_ORDINAL}|\d{{1,2}})) ?번?째(?: ?(?:{_NOUN}|것))?"
     rf"|(?i:\b(?:the )?(?P<english>{_ORDINAL}) (?:option|choice|one|answer)\b))"
     rf"|(?<![A-Za-z\d])(?P<symbol>{_SYMBOL})(?P<close>\))?)"
-    rf"(?P<counter> ?번(?: ?{_NOUN})?)?"
+    rf"(?P<counter>(?:번| 번(?={WORD_END}))(?: ?{_NOUN})?)?"
 )
 _PART_OF_MORE = re.compile(r"[.:/]\d|,\d{3}|[-.&'][A-Za-z\d]|[%°^+=]| [-+×÷/=<>] ?[\d(]")
 _ENDS_MORE = re.compile(
@@ -47,6 +47,7 @@ _QUANTITY = re.compile(
 )
 _NOT_AN_OPTION = re.compile(r" ?(?:문제|문항|문단|단락|문장|질문|이상|정도|씩|(?:더|만에|넘게)(?!\w))")
 _NUMERIC_OPTION = re.compile(r"[-+]?\d{1,2}(?:[./]\d+)?(?: ?[^\d\s]{1,3})?")
+_ONLY_SYMBOLS = re.compile(r"(?:[A-Za-z①-⑳][가-힣]{0,2}(?![A-Za-z가-힣])|\W)+")
 _WORD_END = re.compile(WORD_END)
 _STANDS_ALONE = re.compile(r"[.:]?(?:\n|$)|[.:] |입니다|이다|예요|(?<=[a-z])[야요임가]")
 
@@ -68,6 +69,9 @@ def family_of(label: str) -> str | None:
 def find_labels(text: str, options: Sequence[str], labels: Sequence[str]) -> Iterator[Label]:
     native = family_of(labels[0]) if labels else "number"
     taken = _families_inside(options) - {native}
+    # Where the options are symbols, as in "A, C", a lone A may be half an answer. Among sentences it cannot.
+    ambiguous = taken & _families_inside([option for option in options if _ONLY_SYMBOLS.fullmatch(option)])
+    ambiguous |= taken - {"letter", "circled"}
     # A prompt may count from 0, or list its labels out of order.
     given = {label.strip("()[]<>.: 번").upper(): position for position, label in enumerate(labels)}
     for match in _LABEL.finditer(text):
@@ -88,7 +92,9 @@ def find_labels(text: str, options: Sequence[str], labels: Sequence[str]) -> Ite
         marked = named or bool(match["bracket"] or match["close"]) or family.startswith("circled")
         if family == native:
             position = given.get(symbol.upper(), len(options))
-        if (family in taken and not match["counter"]) or (family == "letter" and _is_far(symbol, options)):
+        if family in taken and not match["counter"] and (family in ambiguous or not _is_set_apart(match)):
+            continue
+        if family == "letter" and _is_far(symbol, options):
             continue
         if _is_label(match, family, marked, family == native):
             yield Label(match.start(), match.end(), position, family, marked, family == native)
@@ -99,6 +105,15 @@ _CIRCLED = frozenset(symbol for symbol, (family, _) in _SYMBOLS.items() if famil
 
 def _place(symbol: str) -> tuple[str, int]:
     return ("number", int(symbol) - 1) if symbol.isdecimal() else _SYMBOLS[symbol.upper()]
+
+
+def _is_set_apart(match: re.Match[str]) -> bool:
+    """Whether it is the reply's first line or follows '정답:', and so is no part of an explanation."""
+    text, start, end = match.string, match.start(), match.end()
+    if start == 0:
+        return bool(ENDS_LINE.match(text, end))
+    is_subject = BEGINS_CLAUSE.match(text, end) or text[end : end + 1] in ("와", "과")
+    return not is_subject and bool(ANSWER_CUE.search(text[max(start - 70, 0) : start]))
 
 
 def _is_far(letter: str, options: Sequence[str]) -> bool:
@@ -115,12 +130,14 @@ def _families_inside(options: Sequence[str]) -> set[str]:
         for match in _LABEL.finditer(option)
         if match["inside"] or (match["symbol"] and _is_symbol_in_option(match))
     }
-    families = [_place(symbol)[0] for symbol in symbols if not symbol.isdecimal()]
+    families = [_place(symbol)[0] for symbol in symbols if not (symbol.isdecimal() or symbol in "xyz")]
     return found | {family for family in families if families.count(family) > 1}
 
 
 def _is_symbol_in_option(match: re.Match[str]) -> bool:
     text, start = match.string, match.start()
+    if "." in (text[start - 1 : start], text[match.end() : match.end() + 1]) and " " not in text:
+        return False  # an initial, as in U.S.A.
     if match["symbol"] in _ALPHABETS["syllable"] and (text[start - 1 : start].isalpha() or len(text) > 20):
         return False
     return bool(_WORD_END.match(text, match.end()))
