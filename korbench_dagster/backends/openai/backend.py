@@ -67,9 +67,12 @@ class OpenAIBackend(Backend[OpenAISettings]):
         records = BatchRecords(state / "batches" / fingerprint(self.identity("generate")))
         exchanges = [Exchange(index, request, settings) for index, request in enumerate(requests)]
         generates = all(request.kind == "generate" for request in requests)
-        with closing(Connection(settings, self.workspace, job.log)) as connection:
+        with (
+            closing(Connection(settings, self.workspace, job.log)) as connection,
+            closing(Dispatcher(connection, settings, budget, job.log)) as dispatcher,
+        ):
             if generates and (settings.batch or records.exist()):
                 by_key = {self.request_key(exchange.request): exchange for exchange in exchanges}
-                yield from Batcher(connection, settings, budget, records, job.log).answer(by_key)
+                yield from Batcher(connection, dispatcher, settings, budget, records, job.log).answer(by_key)
             else:
-                yield from Dispatcher(connection, settings, budget, job.log).send(deque(exchanges))
+                yield from dispatcher.send(deque(exchanges))

@@ -32,6 +32,7 @@ class Batcher:
     def __init__(
         self,
         connection: Connection,
+        dispatcher: Dispatcher,
         settings: OpenAISettings,
         budget: Budget,
         records: BatchRecords,
@@ -43,7 +44,7 @@ class Batcher:
         self._budget = budget
         self._records = records
         self._log = log
-        self._dispatcher = Dispatcher(connection, settings, budget, log)
+        self._dispatcher = dispatcher
         self._direct: deque[Exchange] = deque()
 
     def answer(self, waiting: dict[str, Exchange]) -> Answers:

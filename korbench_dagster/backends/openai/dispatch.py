@@ -1,7 +1,6 @@
 """Sending a cell's requests: one alone as its check, then many at a time."""
 
 import queue
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from korbench_dagster.backends.openai.exchange import Exchange
 from korbench_dagster.backends.openai.faults import Cause, Fault
 from korbench_dagster.backends.openai.settings import OpenAISettings
 from korbench_dagster.backends.openai.spending import Budget
+from korbench_dagster.backends.openai.workers import Workers
 from korbench_dagster.errors import KorbenchError
 from korbench_dagster.records import Response
 
@@ -36,7 +36,7 @@ class Dispatcher:
         self._settings = settings
         self._budget = budget
         self._log = log
-        self._finished: queue.SimpleQueue[tuple[Exchange, Response | Exception]] = queue.SimpleQueue()
+        self._workers = Workers(connection)
         self._reserved: dict[Exchange, float] = {}  # the requests in flight
         self._is_checked = False  # the server has accepted a request
         self._has_answered = False  # and has put text where an answer belongs
@@ -75,24 +75,20 @@ class Dispatcher:
         for exchange in waiting:
             yield exchange.index, exchange.fail(Fault(Cause.SERVER, f"Not sent. {self._outage}"))
 
+    def close(self) -> None:
+        self._workers.close()
+
     def _start_next(self, waiting: deque[Exchange]) -> bool:
         amounts = self._budget.reserve([waiting[0].estimate()])
         if amounts:
             exchange = waiting.popleft()
             self._reserved[exchange] = amounts[0]
-            # A daemon, so that a hung server cannot keep an interrupted process alive.
-            threading.Thread(target=self._work, args=(exchange,), daemon=True).start()
+            self._workers.submit(exchange, at_once=len(self._reserved))
         return bool(amounts)
-
-    def _work(self, exchange: Exchange) -> None:
-        try:
-            self._finished.put((exchange, exchange.ask(self._connection)))
-        except Exception as error:
-            self._finished.put((exchange, error))
 
     def _collect_one(self) -> Answers:
         try:
-            finished = self._finished.get()
+            finished = self._workers.finished.get()
         except BaseException:
             yield from self._collect_after_interrupt()
             raise
@@ -104,7 +100,9 @@ class Dispatcher:
         deadline = time.monotonic() + _GRACE_SECONDS
         with suppress(queue.Empty):
             while self._reserved:
-                yield from self._accept(*self._finished.get(timeout=max(deadline - time.monotonic(), 0)))
+                yield from self._accept(
+                    *self._workers.finished.get(timeout=max(deadline - time.monotonic(), 0))
+                )
 
     def _accept(self, exchange: Exchange, result: Response | Exception) -> Answers:
         reserved = self._reserved.pop(exchange)
