@@ -84,7 +84,7 @@ def tiny_model(family="llama", seed=0, **overrides):
     return loader.from_config(config).eval()
 
 
-def tiny_tokenizer(chat_template=None, frame="<s> $A"):
+def tiny_tokenizer(chat_template=None, frame="<s> $A", **options):
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -108,6 +108,7 @@ def tiny_tokenizer(chat_template=None, frame="<s> $A"):
         eos_token="</s>",
         pad_token="<pad>",
         chat_template=chat_template,
+        **options,
     )
 
 
@@ -115,4 +116,25 @@ def save_tiny_model(folder, family="llama", seed=0, chat_template=None, **overri
     transformers.logging.disable_progress_bar()
     tiny_model(family, seed, **overrides).save_pretrained(folder)
     tiny_tokenizer(chat_template, "$A </s>" if family == "umt5" else "<s> $A").save_pretrained(folder)
+    return folder
+
+
+def save_scripted_model(folder, pieces, chat_template=CHAT_TEMPLATE):
+    """A real Llama that answers any prompt with these distinct pieces, one token each, and then ends."""
+    tokenizer = tiny_tokenizer(chat_template)
+    tokenizer.add_tokens([piece for piece in pieces if piece not in tokenizer.get_vocab()])
+    script = [*tokenizer.convert_tokens_to_ids(pieces), tokenizer.eos_token_id]
+    model = tiny_model(vocab_size=len(tokenizer), tie_word_embeddings=False).requires_grad_(False)
+    for layer in model.model.layers:
+        layer.self_attn.o_proj.weight.zero_()
+        layer.mlp.down_proj.weight.zero_()
+    # Each token's embedding says how far into the script it is, and the head names the next piece.
+    embeddings, head = model.get_input_embeddings().weight.zero_(), model.lm_head.weight.zero_()
+    embeddings[:, 0] = 1
+    for place, token in enumerate(script):
+        embeddings[token] = torch.eye(embeddings.shape[1])[place + 1]
+        head[token, place] = 10
+    transformers.logging.disable_progress_bar()
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
     return folder

@@ -11,10 +11,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 _IMPLEMENTATION = "korbench_tree"
+# Not cuDNN's, which builds a plan for every new shape: here nearly every call has one.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class UnsupportedModelError(Exception):
@@ -50,16 +53,17 @@ class _Running:
 _running: ContextVar[_Running] = ContextVar("running_pass")
 
 
-def run_pass(model: Any, current: Pass, tokens: Tensor, positions: Tensor, keep: Tensor | int) -> Tensor:
-    """The logits of the tokens in `keep` (0 for all)."""
+def run_pass(model: Any, current: Pass, tokens: Tensor, positions: Tensor, keep: list[int] | int) -> Tensor:
+    """The logits of the tokens in `keep` (0 for all). A list suits whichever device holds the head."""
     config = model.config.get_text_config()
     running = _Running(current, config)
     usual, config._attn_implementation = config._attn_implementation, _IMPLEMENTATION
     reset = _running.set(running)
     try:
-        output = model(
-            input_ids=tokens[None], position_ids=positions[None], use_cache=False, logits_to_keep=keep
-        )
+        with sdpa_kernel(_KERNELS):
+            output = model(
+                input_ids=tokens[None], position_ids=positions[None], use_cache=False, logits_to_keep=keep
+            )
     finally:
         _running.reset(reset)
         config._attn_implementation = usual
@@ -132,10 +136,10 @@ class Mask:
             visible = self.visible
             if layer.window is not None:
                 visible = visible & (self.query_positions[:, None] - self.key_positions < layer.window)
-            hidden = ~visible.to(like.device)
-            self._built[layer.window, like.device] = like.new_zeros(hidden.shape).masked_fill_(
-                hidden, -torch.inf
-            )
+            queries, keys = visible.shape
+            # CUDA's fused kernel would copy, in every layer, a mask whose rows are not aligned.
+            mask = like.new_zeros(queries, -(-keys // 16) * 16)[:, :keys]
+            self._built[layer.window, like.device] = mask.masked_fill_(~visible.to(like.device), -torch.inf)
         return self._built[layer.window, like.device]
 
 

@@ -34,12 +34,16 @@ class TransformersBackend(Backend[TransformersSettings]):
         found = checkpoints.complete_checkpoints(
             settings.model, root, need_tokenizer=settings.tokenizer is None
         )
-        models = {}
+        models: dict[str, TransformersSettings] = {}
         for label, folder in found.items():
             numbers = re.findall(r"\d+", label)
             step = int(numbers[-1]) if numbers else None
             metadata = replace(settings.metadata, family=settings.metadata.family or name, step=step)
             safe_label = re.sub(r"[^\w.=+-]+|\.{2,}", "-", label)
+            if twin := models.get(f"{name}@{safe_label}"):
+                raise KorbenchError(
+                    f"{twin.model} and {folder} would both be named {name}@{safe_label}. Rename one."
+                )
             models[f"{name}@{safe_label}"] = replace(settings, model=str(folder), metadata=metadata)
         return models
 

@@ -44,7 +44,9 @@ def size_budget(model: Any, tokens: int | None = None, rows: int | None = None) 
         activation_bytes = 32 * width * item_size
         tokens = tokens or min(max(free // 4 // activation_bytes, 512), 16384)
         outputs = max(free // 8 // logit_bytes, 1)
-        return Budget(tokens, outputs, min(512, tokens), rows or 256, free // 2 // key_bytes, 16, False, None)
+        return Budget(
+            tokens, outputs, min(1024, tokens), rows or 256, free // 2 // key_bytes, 16, False, None
+        )
     tokens = tokens or 768
     outputs = max((128 << 20) // logit_bytes, 1)
     is_cpu = model.device.type == "cpu"

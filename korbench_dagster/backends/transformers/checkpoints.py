@@ -62,17 +62,23 @@ def locate(name: str, revision: str | None, workspace: Workspace, marker: str = 
         return Checkpoint(str(folder), None, fingerprint(files))
     if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII) or folder.exists():
         raise KorbenchError(f"{folder} is not a folder, and '{name}' is not a Hub name such as org/model.")
-    revision = revision or "main"
+    revision, fix = revision or "main", f"set `model` to a folder ({folder} is not one)"
     commit = workspace.lock.pin(
-        "models", f"{name}@{revision}", lambda: _commit_of(name, revision, marker, folder)
+        "models", f"{name}@{revision}", lambda: _commit_of(name, revision, marker, fix)
     )
     return Checkpoint(name, commit, f"{name}@{commit}")
 
 
-def _commit_of(repo: str, revision: str, marker: str, folder: Path) -> str:
+def confirm_access(checkpoint: Checkpoint, marker: str = "config.json") -> None:
+    """A commit pinned on another machine may be out of this one's reach. transformers explains it badly."""
+    if checkpoint.commit is not None:
+        _commit_of(checkpoint.location, checkpoint.commit, marker, "set `model` to a folder")
+
+
+def _commit_of(repo: str, revision: str, marker: str, local_fix: str) -> str:
     from huggingface_hub import hf_hub_download
 
-    with explaining_hub_errors(repo, revision, "model", f"set `model` to a folder ({folder} is not one)"):
+    with explaining_hub_errors(repo, revision, "model", local_fix):
         # Unlike a query to the API, this also answers offline for a model that is in the Hub cache.
         return Path(hf_hub_download(repo, marker, revision=revision)).parent.name
 
@@ -126,10 +132,11 @@ def _is_complete(folder: Path, need_tokenizer: bool) -> bool:
             if name.endswith(".index.json")
             for shard in document["weight_map"].values()
         }
+        has_words = "tokenizer_config.json" in documents and has_tokenizer(folder)
         is_sharded = any(re.search(r"-of-\d+\.", file.name) for file in weights)
         return (
             (is_adapter or "config.json" in documents)
-            and (is_adapter or not need_tokenizer or has_tokenizer(folder))
+            and (is_adapter or not need_tokenizer or has_words)
             and bool(listed if is_sharded else weights)
             and all(_is_whole(file) for file in weights | listed)
             and all(_ends_like_json(file) for file in files if file.suffix == ".json")

@@ -34,6 +34,7 @@ class Lease:
     def __init__(self, devices: Mapping[int, str], count: int, log: Callable[[str], None]) -> None:
         """Waits for `count` of the devices, which are given as index -> a name that all processes share."""
         folder = Path(os.environ.get("KORBENCH_DEVICE_LOCKS") or tempfile.gettempdir())
+        folder.mkdir(parents=True, exist_ok=True)
         self._held: dict[int, BaseFileLock] = {}
         has_waited = False
         while True:

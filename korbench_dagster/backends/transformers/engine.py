@@ -2,7 +2,7 @@
 
 import gc
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -11,13 +11,13 @@ import torch
 from korbench_dagster.backends.transformers import batches, cpu_kernels, scorers, verification
 from korbench_dagster.backends.transformers.budget import is_out_of_memory, size_budget
 from korbench_dagster.backends.transformers.generation import Decoding, Generated, Prompt, generate
-from korbench_dagster.backends.transformers.tree import Span, group_by_prefix
+from korbench_dagster.backends.transformers.tree import Span, Tokens, group_by_prefix
 from korbench_dagster.errors import KorbenchError
 
 logger = logging.getLogger(__name__)
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-Path = TypeVar("Path", type[scorers.Scorer], type[batches.Batch])
+Path = TypeVar("Path", bound=scorers.Scorer | batches.Batch)
 
 
 class Engine:
@@ -69,6 +69,7 @@ class Engine:
     @torch.inference_mode()
     def score(self, spans: Sequence[Span]) -> Iterator[tuple[int, float, str]]:
         """Yields each span's index, its log-likelihood and the path that ran."""
+        self._check_vocabulary(span.tokens for span in spans)
         short, long = self._by_length([len(span.tokens) for span in spans])
         for indices, scorer in ((short, self.scorer), (long, scorers.PlainScorer(self.model, self.budget))):
             for index, values in self._surviving(scorer.score, spans, indices):
@@ -77,6 +78,7 @@ class Engine:
     @torch.inference_mode()
     def generate(self, prompts: Sequence[Prompt], decoding: Decoding) -> Iterator[tuple[int, Generated, str]]:
         """Yields each prompt's index, its result and the path that ran. Neighbours should share prefixes."""
+        self._check_vocabulary(prompt.tokens for prompt in prompts)
         short, long = self._by_length([len(prompt.tokens) + prompt.max_tokens for prompt in prompts])
         alone = self.batch_type if self.batch_type.is_single else batches.SingleBatch
         for indices, path in ((short, self.batch_type), (long, alone)):
@@ -94,6 +96,15 @@ class Engine:
             rows = max(min(self.budget.rows, len(group), self.budget.held_tokens // longest), 1)
             for index, result in generate(path(self.model, self.budget, rows, shared), group, decoding):
                 yield places[index], result
+
+    def _check_vocabulary(self, sequences: Iterable[Tokens]) -> None:
+        """On CUDA an unknown token would end the process with a device-side assertion."""
+        size = len(self.model.get_input_embeddings().weight)
+        if (highest := max((tokens.max(initial=0) for tokens in sequences), default=0)) >= size:
+            raise KorbenchError(
+                f"The tokenizer gave token {highest}, but the model knows only {size}, so it belongs to "
+                "another model. Set `tokenizer` to the one that these weights were trained with."
+            )
 
     def _by_length(self, lengths: list[int]) -> tuple[list[int], list[int]]:
         short = [index for index, length in enumerate(lengths) if length <= self._shareable_length]
@@ -131,8 +142,11 @@ class Engine:
             logger.warning("Out of memory. Going on with %d tokens per pass.", self.budget.tokens)
 
     def _first_right(
-        self, fast: list[Path], plain: Path, values_of: Callable[[Path], verification.Values]
-    ) -> Path:
+        self,
+        fast: list[type[Path]],
+        plain: type[Path],
+        values_of: Callable[[type[Path]], verification.Values],
+    ) -> type[Path]:
         if self._plain:
             return plain
         with torch.inference_mode():

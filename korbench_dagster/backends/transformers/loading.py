@@ -1,14 +1,21 @@
 """Loading a model onto the devices that it has been given."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 
 from korbench_dagster.backends.transformers.budget import is_out_of_memory
-from korbench_dagster.backends.transformers.checkpoints import Checkpoint, Parts
+from korbench_dagster.backends.transformers.checkpoints import (
+    Checkpoint,
+    Parts,
+    confirm_access,
+    has_tokenizer,
+)
 from korbench_dagster.backends.transformers.devices import Lease
 from korbench_dagster.backends.transformers.settings import TransformersSettings
 from korbench_dagster.errors import KorbenchError
@@ -50,14 +57,11 @@ def load(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]
         raise KorbenchError(
             "LoRA adapters need the `lora` extra. In korbench's folder: pip install '.[lora]'"
         )
+    confirm_access(parts.weights)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            parts.tokenizer.location,
-            revision=parts.tokenizer.commit,
-            trust_remote_code=settings.trust_remote_code,
-        )
+        tokenizer = _load_tokenizer(parts.tokenizer, settings)
         model = _load_weights(parts, settings, placement)
         if parts.adapter is not None:
             model = _merge_adapter(model, parts.adapter)
@@ -67,13 +71,38 @@ def load(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]
         Exception
     ) as error:  # transformers, safetensors and the Hub share no base class for a bad checkpoint.
         raise KorbenchError(f"Could not load {settings.model}: {_explain(error)}") from error
-    if len(tokenizer.encode("가 a 1", add_special_tokens=False)) < 2 or len(tokenizer) < 16:
-        raise KorbenchError(
-            f"{settings.model} has no usable tokenizer. Set `tokenizer` to a Hub name or a folder."
-        )
     if parts.weights.folder is not None or parts.adapter is not None:
         _detach_from_files(model)
     return model.eval().requires_grad_(False), tokenizer
+
+
+def _load_tokenizer(source: Checkpoint, settings: TransformersSettings) -> Any:
+    def from_files(**options: bool) -> Any:
+        return transformers.AutoTokenizer.from_pretrained(
+            source.location, revision=source.commit, trust_remote_code=settings.trust_remote_code, **options
+        )
+
+    unusable = KorbenchError(
+        f"{source.location} has no usable tokenizer. Set `tokenizer` to a Hub name or a folder."
+    )
+    tokenizer = None
+    # Offline, transformers retries for half a minute even at a pinned commit. It fetches the template last,
+    # so the cache has the whole tokenizer once it knows whether there is one.
+    if source.commit and try_to_load_from_cache(
+        source.location, "chat_template.jinja", revision=source.commit
+    ):
+        with suppress(Exception):
+            tokenizer = from_files(local_files_only=True)
+    try:
+        tokenizer = from_files() if tokenizer is None else tokenizer
+    except ValueError as error:
+        if source.folder is None or has_tokenizer(source.folder) or "trust_remote_code" in str(error):
+            raise
+        raise unusable from error
+    # Without its files, a tokenizer of some families loads with an empty vocabulary.
+    if len(tokenizer.encode("가 a 1", add_special_tokens=False)) < 2 or len(tokenizer) < 16:
+        raise unusable
+    return tokenizer
 
 
 def _load_weights(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]) -> Any:
@@ -85,28 +114,38 @@ def _load_weights(parts: Parts, settings: TransformersSettings, placement: dict[
     loader: Any = (
         transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
     )
+    # Without accelerate, which a `device_map` needs, the weights pass through main memory on their way.
+    is_moved = "max_memory" not in placement and find_spec("accelerate") is None
+    options |= {} if is_moved else placement
     model, report = loader.from_pretrained(
         parts.weights.location,
         dtype=getattr(torch, parts.dtype),
         output_loading_info=True,
         **options,
-        **placement,
     )
     if missing := sorted(report["missing_keys"]):
         raise KorbenchError(
-            f"{settings.model} lacks {len(missing)} weights, such as {missing[0]}, which would be left random. "
+            f"{settings.model} lacks {len(missing)} weights, such as {missing[0]}, which would be random. "
             "Use a complete checkpoint of a language model."
         )
-    return model
+    return model.to(placement["device_map"]) if is_moved else model
 
 
 def _merge_adapter(model: Any, adapter: Checkpoint) -> Any:
     from peft import PeftModel
 
     # By default an adapter made for another model only warns, and the base model would be scored in its name.
-    adapted = PeftModel.from_pretrained(
-        model, adapter.location, revision=adapter.commit, strict_adapter_check="error"
-    )
+    try:
+        adapted = PeftModel.from_pretrained(
+            model, adapter.location, revision=adapter.commit, strict_adapter_check="error"
+        )
+    except (RuntimeError, ValueError) as error:
+        if is_out_of_memory(error):
+            raise
+        raise KorbenchError(
+            f"The adapter {adapter.location} does not fit this model: {_in_short(error)}. Set `model` to "
+            "the base that it was trained on. If it enlarges the vocabulary, merge it into that base first."
+        ) from error
     return adapted.merge_and_unload()
 
 
@@ -120,10 +159,13 @@ def _detach_from_files(model: Any) -> None:
 def _explain(error: Exception) -> str:
     if "trust_remote_code" in str(error):
         return "it brings its own code. If you trust that code, set `trust_remote_code: true`."
-    if is_out_of_memory(error):
+    if is_out_of_memory(error) or "offload" in str(error):
         return "it does not fit in memory. Set a smaller `dtype`, or `device_map: auto` to use several GPUs."
-    reason = " ".join(str(error).split())[:400].rstrip(".")
-    return f"{reason}. Check that its files are whole, and that the Hub can be reached if they are not local."
+    return f"{_in_short(error)}. Check that its files are whole or, for a Hub model, can be downloaded."
+
+
+def _in_short(error: Exception) -> str:
+    return " ".join(str(error).split())[:300].rstrip(".")
 
 
 def window_of(model: Any, settings: TransformersSettings) -> int | None:

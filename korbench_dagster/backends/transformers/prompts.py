@@ -1,8 +1,10 @@
 """Turning requests into tokens, and tokens back into replies."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +18,7 @@ from korbench_dagster.thinking import THINKING_TOKEN, Split, opens_thinking, spl
 
 _TAIL_CHARACTERS = 200
 _SETTLED_TOKENS = 12
-# Some templates print today's date, which would change the prompt, and so the answers, every day.
+_TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 _TEMPLATE_DATE = datetime(2025, 1, 1)
 Encoded = TypeVar("Encoded")
 
@@ -46,6 +48,12 @@ class Prompter:
         self._opening, self._closing = framed[:start], [] if is_causal else framed[start + len(bare) :]
         special = {i: token.content for i, token in tokenizer.added_tokens_decoder.items() if token.special}
         self._unspoken = {i for i, text in special.items() if not THINKING_TOKEN.search(text)}
+
+    @cached_property
+    def _template(self) -> str:
+        """Some templates print today's date, which would change the prompt, and the answers, every day."""
+        template: str = self._tokenizer.get_chat_template()
+        return _TODAY.sub(lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), template)
 
     def uses_template(self, request: Request) -> bool:
         if self._settings.chat_template is not None:
@@ -129,7 +137,7 @@ class Prompter:
             return f"{settings.system_prompt}\n\n{request.text}" if has_preface else request.text
         thinking = False if request.kind == "likelihood" else settings.thinking
         switch = {} if thinking is None else {"enable_thinking": thinking}
-        options = {"strftime_now": _TEMPLATE_DATE.strftime, **switch, **settings.chat_template_kwargs}
+        options = {"chat_template": self._template, **switch, **settings.chat_template_kwargs}
         try:
             text: str = self._tokenizer.apply_chat_template(
                 request.messages(settings.system_prompt),

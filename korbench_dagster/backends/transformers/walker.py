@@ -62,11 +62,11 @@ class Walker:
             start, stop = blocks[0].start, blocks[-1].stop
             nodes = _between(wanted, start, stop)
             # A model's head cannot take zero rows.
-            keep = to_device(nodes - start if len(nodes) else np.zeros(1, dtype=np.int64), device)
+            keep = nodes - start if len(nodes) else np.zeros(1, dtype=np.int64)
             current = _TreePass(self.path, [_prepare(tree, b, wanted, device) for b in blocks], listener)
             tokens, positions = (to_device(a[start:stop], device) for a in (tree.tokens, tree.depth))
-            with _only_rows(self._last_mlp, keep):
-                logits = run_pass(self.model, current, tokens, positions, keep)
+            with _only_rows(self._last_mlp, to_device(keep, device)):
+                logits = run_pass(self.model, current, tokens, positions, keep.tolist())
             if len(nodes):
                 yield nodes, logits
         self._held = tree.last_path

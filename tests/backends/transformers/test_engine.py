@@ -9,8 +9,16 @@ import torch
 from korbench_dagster.backends.transformers import scorers
 from korbench_dagster.backends.transformers.engine import Engine
 from korbench_dagster.backends.transformers.generation import Decoding, Prompt
-from korbench_dagster.backends.transformers.tree import Span
+from korbench_dagster.backends.transformers.tree import Span, group_by_prefix
 from korbench_dagster.errors import KorbenchError
+from tests.backends.transformers.support import direct_generation, direct_score
+from tests.backends.transformers.token_requests import (
+    count_tokens,
+    generations,
+    make_prompts,
+    make_spans,
+    scores,
+)
 from tests.tiny_models import FAMILIES, VOCABULARY, tiny_model
 
 SLOWER_PATHS = {
@@ -21,79 +29,45 @@ SLOWER_PATHS = {
     "mamba": ("stepped_cache", "single"),
     "umt5": ("shared_encoder", "padded_batch"),
 }
-GREEDY = Decoding(frozenset({2}))
-
-
-def make_spans(seed=0, items=5):
-    """Shared shots, a question each, and options that share, repeat and contain one another."""
-    random = np.random.default_rng(seed)
-
-    def draw(low, high):
-        return random.integers(5, VOCABULARY, random.integers(low, high))
-
-    shots, spans = draw(20, 21), []
-    for item in range(items):
-        context = np.concatenate([shots[: 20 if item else 3], draw(1, 40)])
-        stem = draw(2, 3)
-        options = [stem[:1], stem, stem, np.concatenate([stem, draw(1, 5)]), draw(1, 6)]
-        spans += [Span(np.concatenate([context, option]), len(context)) for option in options]
-    return spans
-
-
-@torch.inference_mode()
-def direct_score(model, span):
-    tokens = torch.from_numpy(span.tokens).to(model.device)[None]
-    if model.config.is_encoder_decoder:
-        logits = model(input_ids=tokens[:, : span.start], labels=tokens[:, span.start :]).logits[0]
-    else:
-        logits = model(input_ids=tokens[:, :-1]).logits[0, span.start - 1 :]
-    return logits.float().log_softmax(-1).gather(1, tokens[0, span.start :, None]).sum().item()
-
-
-def direct_generation(model, prompt):
-    tokens = torch.from_numpy(prompt.tokens).to(model.device)[None]
-    output = model.generate(
-        tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=prompt.max_tokens, do_sample=False
-    )
-    new = output[0, 1 if model.config.is_encoder_decoder else tokens.shape[1] :].tolist()
-    return new[:-1] if new[-1] == 2 else new
-
-
-def scores(engine, spans):
-    found = {index: value for index, value, _ in engine.score(spans)}
-    return [found[index] for index in range(len(spans))]
-
-
-def generations(engine, prompts, decoding=GREEDY):
-    found = {index: result.tokens for index, result, _ in engine.generate(prompts, decoding)}
-    return [found[index] for index in range(len(prompts))]
-
-
-def make_prompts():
-    spans = make_spans()
-    return [Prompt(span.tokens, 3 + 5 * (i % 3)) for i, span in enumerate(spans[:4] + spans[5::4])]
-
-
-def count_tokens(model):
-    seen = []
-    model.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].numel()))
-    return seen
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_fast_scoring_equals_the_model_run_directly(family):
     model, spans = tiny_model(family), make_spans()
+    expected = [direct_score(model, *span) for span in spans]
     engine = Engine(model, batch_tokens=37)
     assert engine.scorer.name == SLOWER_PATHS.get(family, ("prefix_tree",))[0]
-    assert scores(engine, spans) == pytest.approx([direct_score(model, span) for span in spans], abs=5e-4)
+    assert scores(engine, spans) == pytest.approx(expected, abs=5e-4)
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family != "phi3"])
 def test_batched_generation_equals_generate(family):
     model, prompts = tiny_model(family), make_prompts()
+    expected = [direct_generation(model, prompt.tokens, prompt.max_tokens) for prompt in prompts]
     engine = Engine(model, batch_tokens=37, batch_size=3)
     assert engine.batch_type.name == SLOWER_PATHS.get(family, ("", "prefix_tree"))[1]
-    assert generations(engine, prompts) == [direct_generation(model, prompt) for prompt in prompts]
+    assert generations(engine, prompts) == expected
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gemma2", "gemma3_text", "exaone4"])
+def test_long_shared_shots_change_no_score_and_no_reply(family):
+    """Long enough for attention to go through oneDNN, and for generating rows to share the keys."""
+    model, random = tiny_model(family), np.random.default_rng(0)
+    shots = [random.integers(5, VOCABULARY, length) for length in (300, 260, 2)]
+    sequences = [
+        np.concatenate([opening, random.integers(5, VOCABULARY, 2 + 9 * own)])
+        for opening, count in zip(shots, (9, 8, 2), strict=True)
+        for own in range(count)
+    ]
+    spans = [Span(tokens, len(tokens) - 2) for tokens in sequences]
+    prompts = [Prompt(tokens, 2 + index % 3) for index, tokens in enumerate(sequences)]
+    expected_scores = [direct_score(model, *span) for span in spans]
+    expected_replies = [direct_generation(model, prompt.tokens, prompt.max_tokens) for prompt in prompts]
+    engine = Engine(model, batch_size=4)
+    groups = group_by_prefix(sequences, engine.budget.least_shared)
+    assert [(shared, len(places)) for shared, places in groups] == [(300, 9), (260, 8), (0, 2)]
+    assert scores(engine, spans) == pytest.approx(expected_scores, abs=5e-4)
+    assert generations(engine, prompts) == expected_replies
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -102,7 +76,7 @@ def test_scores_do_not_depend_on_the_budget_or_on_earlier_calls(seed):
     engine = Engine(model, batch_tokens=(1, 5, 64, 999)[seed % 4])
     engine.budget.splits_items = seed < 4
     spans = make_spans(seed, items=3)
-    expected = [direct_score(model, span) for span in spans]
+    expected = [direct_score(model, *span) for span in spans]
     for part in (slice(None), slice(7, 12), slice(3, 9), slice(8, 9), slice(8, 9)):
         assert scores(engine, spans[part]) == pytest.approx(expected[part], abs=5e-4)
 
@@ -161,7 +135,7 @@ def test_a_model_that_ignores_positions_is_caught_when_it_loads():
     model.model.register_forward_pre_hook(lambda _, a, k: (a, k | {"position_ids": None}), with_kwargs=True)
     engine = Engine(model)
     assert engine.scorer.name == "forked_cache"
-    assert scores(engine, spans) == pytest.approx([direct_score(model, span) for span in spans], abs=5e-4)
+    assert scores(engine, spans) == pytest.approx([direct_score(model, *span) for span in spans], abs=5e-4)
 
 
 def test_plain_is_the_last_resort_and_can_be_asked_for(monkeypatch):
@@ -200,3 +174,4 @@ def test_running_out_of_memory_at_the_smallest_batch_is_a_clear_error():
     limit_memory(model, 0)
     with pytest.raises(KorbenchError, match="max_length"):
         scores(engine, make_spans())
+    assert engine.budget.tokens == 4
