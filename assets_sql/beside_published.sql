@@ -6,6 +6,8 @@
 -- @model: The model's name in korbench.yaml, or in the source.
 -- @shots: NULL where the source does not say.
 -- @protocol: For a published result, the nearest of korbench's protocols.
+-- @metric: For a published result, the nearest of korbench's metrics.
+-- @value: A fraction.
 -- @ci_low: The lower end of the 95% interval. NULL for a published result.
 -- @ci_high: The upper end of that interval.
 -- @source: Where it was published.

@@ -1,6 +1,7 @@
 -- Accuracy against guessing. One row per current multiple-choice cell and subset, and one for all its items.
 --
 -- @subset: A subset, or all.
+-- @value: The accuracy.
 -- @chance: What picking options at random would score.
 -- @verdict: above or below chance, or chance where the 95% interval holds it.
 WITH options AS (

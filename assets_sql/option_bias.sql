@@ -12,10 +12,11 @@
 -- @n_items: Answered questions. Each counts once in the test, however often it was asked.
 WITH answers AS (
     SELECT
-        model, benchmark, shots, position AS picked, len(choices) AS options,
+        model, benchmark, shots, position AS picked, options,
         (gold - rotation + options) % options AS right_place,
         count(*) AS n, count_if(variant = 0) AS n_first
-    FROM scores JOIN items USING (benchmark, item_id)
+    FROM scores
+    JOIN (SELECT benchmark, item_id, gold, len(choices) AS options FROM items) USING (benchmark, item_id)
     WHERE metric = 'accuracy' AND position IS NOT NULL AND gold IS NOT NULL
     GROUP BY ALL
 ),

@@ -21,14 +21,16 @@ WITH pairs AS MATERIALIZED (
 ),
 
 picks AS MATERIALIZED (
-    SELECT pair, is_first, item_id, wording, answer, gold, hash(question, choices) AS content
+    SELECT pair, is_first, item_id, wording, answer, gold, content
     FROM scores
     JOIN (
         SELECT pair, model, shots, unnest([benchmark_a, benchmark_b]) AS benchmark, unnest([true, false]) AS is_first
         FROM pairs
     ) USING (model, benchmark, shots)
-    JOIN items USING (benchmark, item_id)
-    WHERE rotation = 0 AND metric IN ('accuracy', 'sva') AND len(choices) > 0
+    JOIN (
+        SELECT benchmark, item_id, gold, hash(question, choices) AS content FROM items WHERE len(choices) > 0
+    ) USING (benchmark, item_id)
+    WHERE rotation = 0 AND metric IN ('accuracy', 'sva')
 ),
 
 confusion AS MATERIALIZED (

@@ -41,7 +41,10 @@ _FLIPS = """
         SELECT
             model, item_id, round(sum(value * weight) / sum(weight), 10) AS value,
             string_agg(DISTINCT said, ' | ' ORDER BY said) AS answers
-        FROM (SELECT *, if(outcome = 'answered', coalesce(answer_text, ''), '(' || outcome || ')') AS said FROM scores)
+        FROM (
+            SELECT *, if(outcome = 'answered', coalesce(answer_text, ''), '(' || outcome || ')') AS said
+            FROM scores
+        )
         WHERE benchmark = $benchmark AND shots = $shots AND metric = $metric AND model IN ($a, $b)
         GROUP BY model, item_id
     )
@@ -98,9 +101,7 @@ def compare(
             if tests and tests[0]["metric"] == keys["metric"]:
                 _print_tests(cell, keys, tests, everything)
                 _print_flips(names, _records(results, _FLIPS, keys), None if everything else items)
-    say(
-        "Values are fractions. Holm's correction is over all pairs of the project's models, not only this one."
-    )
+    say("Values are fractions. Holm's correction is over all pairs of the project's models.")
 
 
 def _records(results: "duckdb.DuckDBPyConnection", query: str, parameters: Any) -> list[Record]:
@@ -188,15 +189,15 @@ def _print_flips(names: tuple[str, str], flips: list[Record], limit: int | None)
         say(f"Items where {name} did better: {len(won)}{rest}")
         if shown:
             rows = [
-                [flip["item_id"], _result(flip, "a"), _result(flip, "b"), _excerpt(flip["question"], 40)]
+                [flip["item_id"], *_result(flip, "a"), *_result(flip, "b"), _excerpt(flip["question"], 40)]
                 for flip in shown
             ]
-            print_table(["item", *names, "question"], rows)
+            print_table(["item", names[0], "answer", names[1], "answer", "question"], rows)
         say()
 
 
-def _result(flip: Record, side: str) -> str:
-    return f"{flip[side]:.3g} {_excerpt(flip[f'answers_{side}'], 14)}"
+def _result(flip: Record, side: str) -> tuple[float, str]:
+    return round(flip[side], 3), _excerpt(flip[f"answers_{side}"], 14)
 
 
 def _excerpt(text: str, length: int) -> str:

@@ -1,4 +1,4 @@
-"""korbench ratings: a blind sheet for people to fill in, and how well they agree with the automatic verdicts."""
+"""korbench ratings: a blind sheet for people to fill in, and their agreement with the automatic verdicts."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -45,7 +45,7 @@ def ratings(
         str | None, typer.Option(help="The new sheet's name. Default: sheet-1, sheet-2, ...")
     ] = None,
 ) -> None:
-    """Export a blind sheet of responses for people to rate, or show how the automatic verdicts agree with them."""
+    """Export a blind sheet of responses to rate, or show how people agree with the automatic verdicts."""
     from korbench_dagster.warehouse.ratings import FOLDER
 
     if action is Action.AGREEMENT:
@@ -71,9 +71,7 @@ def ratings(
         )
     sheet, key = write_sheet(opened.root, name, sample)
     say(f"Wrote {len(sample)} responses to {sheet}")
-    say(
-        f"Give each rater a copy, and put the filled ones in {FOLDER}/, one file per rater. Then run `korbench ratings`."
-    )
+    say(f"Give each rater a copy. Put the filled ones in {FOLDER}/, and run `korbench ratings`.")
     say(f"Keep {key}, and do not show it to them: it names the models.")
 
 

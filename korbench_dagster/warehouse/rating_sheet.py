@@ -52,7 +52,9 @@ _CANDIDATES = """
         GROUP BY ALL
     )
     SELECT drawn.*, exported_metrics, exported_values, question, passage, choices, gold, gold_text
-    FROM drawn JOIN verdicts USING (model, benchmark, shots, item_id, variant) JOIN items USING (benchmark, item_id)
+    FROM drawn
+    JOIN verdicts USING (model, benchmark, shots, item_id, variant)
+    JOIN items USING (benchmark, item_id)
     WHERE distribution IS NULL
     ORDER BY turn, lot
 """

@@ -96,7 +96,8 @@ def test_unanswered_requests_count_once_however_many_metrics():
         "many": 0.15,
     }
     assert [row["message"] for row in results.warnings("few_unanswered")] == [
-        "many on b, 0-shot: 3 of 20 requests (15.0%) are unanswered and score 0: 2 refused, 1 cut off (raise max_tokens)."
+        "many on b, 0-shot: 3 of 20 requests (15.0%) are unanswered and score 0: "
+        "2 refused, 1 cut off (raise max_tokens)."
     ]
 
 

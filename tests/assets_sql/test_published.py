@@ -28,7 +28,8 @@ def test_the_figures_are_consistent_with_themselves(published):
         (
             "haerae",
             100,
-            "loan_words rare_words standard_nomenclature reading_comprehension history general_knowledge macro",
+            "loan_words rare_words standard_nomenclature reading_comprehension "
+            "history general_knowledge macro",
         ),
         ("kornat", 1, "sva a_sva n_sva accuracy"),
         ("kite", 100, "kite_general kite_korean"),
