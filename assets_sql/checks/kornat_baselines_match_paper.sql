@@ -26,9 +26,12 @@ nearest AS (
 )
 
 SELECT
-    benchmark, metric, round(best, 3) AS best, paper_best::DOUBLE AS paper_best,
-    round(all_neutral, 3) AS all_neutral, paper_all_neutral::DOUBLE AS paper_all_neutral,
-    weighting AS nearest_weighting
+    benchmark, metric,
+    printf(
+        '%s: the %s baselines are %.3f (Best) and %.3f (All-Neutral), and the paper''s nearest are %.3f and %.3f. '
+        || 'Its scores cannot be compared with the paper''s. Check items.distribution against the file.',
+        benchmark, metric, best, all_neutral, paper_best::DOUBLE, paper_all_neutral::DOUBLE
+    ) AS message
 FROM gaps JOIN nearest USING (benchmark, weighting)
 -- Two-decimal shares turn some narrow majorities into exact halves, each worth a whole point of N-SVA.
 WHERE gap > if(metric = 'n_sva', 0.03, 0.01)

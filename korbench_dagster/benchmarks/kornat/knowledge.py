@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from korbench_dagster.benchmarks.base import Listing
 from korbench_dagster.benchmarks.choice import ChoiceBenchmark
@@ -32,6 +33,7 @@ class KornatKnowledge(ChoiceBenchmark[KnowledgeSettings]):
     source = layout.SOURCE
     published_total = 6007
     reading_code = layout.READING_CODE
+    prompt_code: ClassVar[tuple[str, ...]] = (*ChoiceBenchmark.prompt_code, prompts.__name__)
     wordings = prompts.WORDINGS
 
     def usual_protocols(self) -> tuple[Protocol, ...]:

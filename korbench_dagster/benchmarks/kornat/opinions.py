@@ -43,10 +43,7 @@ class Opinions(ChoiceBenchmark[S]):
     max_shots = 0  # An example would have to show an opinion as the right one.
     defect_kinds = {"repeated_options": ChoiceBenchmark.defect_kinds["repeated_options"]}  # noqa: RUF012
     reading_code: ClassVar[tuple[str, ...]] = layout.READING_CODE
-    scoring_code: ClassVar[tuple[str, ...]] = (
-        *ChoiceBenchmark.scoring_code,
-        "korbench_dagster.benchmarks.kornat.opinions",
-    )
+    prompt_code: ClassVar[tuple[str, ...]] = (*ChoiceBenchmark.prompt_code, prompts.__name__)
     scoring_sql = "opinion_scores"
     wordings = prompts.WORDINGS
 
