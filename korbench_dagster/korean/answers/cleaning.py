@@ -48,7 +48,7 @@ _SAME_CHARACTER = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  
 _SAME_CHARACTER |= {ord(first) + n: chr(ord("①") + n) for first in "❶➀➊⓵⑴" for n in range(10)}
 _SAME_CHARACTER |= {ord(first) + n: f"({chr(ord('A') + n)})" for first in "Ⓐⓐ" for n in range(26)}
 _SAME_CHARACTER |= {ord(unicodedata.normalize("NFKD", jamo)): jamo for jamo in "ㄱㄴㄷㄹㅁㅂㅅㅇㅈㅊ"}
-_SAME_CHARACTER |= {ord(old): new for old, new in zip("’。、【】〔〕−", "'.,[][]-", strict=True)}
+_SAME_CHARACTER |= {ord(old): new for old, new in zip("’。、【】〔〕−➡➔", "'.,[][]-→→", strict=True)}
 
 
 def final_text(reply: str) -> str:
