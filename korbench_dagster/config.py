@@ -169,7 +169,8 @@ def _parse(content: bytes) -> Any:
         mark = getattr(error, "problem_mark", None)
         where = f"line {mark.line + 1}: " if mark else ""
         raise KorbenchError(
-            f"{where}this is not valid YAML: {getattr(error, 'problem', None) or error}. Check the indentation "
+            f"{where}this is not valid YAML: {getattr(error, 'problem', None) or error}. "
+            "Check the indentation "
             "(spaces, not tabs), and put quotes around values that hold : * or {."
         ) from None
     if not isinstance(document, dict):
@@ -199,7 +200,7 @@ def _validate(kind: type[T], entry: dict[str, Any], where: str) -> T:
         for key, value in entry.items()
     }
     try:
-        settings: T = _adapter(kind).validate_python(listed)
+        settings: T = _adapter(typing.cast(type, kind)).validate_python(listed)
     except ValidationError as error:
         problems = dict.fromkeys(_describe(kind, where, problem) for problem in error.errors())
         raise KorbenchError("\n".join(problems)) from None

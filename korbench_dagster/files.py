@@ -4,8 +4,11 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.resources import files
 from pathlib import Path
 
+# The repository's assets_sql/, which is installed inside the package.
+SQL_FOLDER = Path(str(files("korbench_dagster.assets_sql")))
 PARTIAL_SUFFIX = ".partial"
 
 

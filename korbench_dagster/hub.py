@@ -31,7 +31,7 @@ def explaining_hub_errors(
         if isinstance(cause, errors.GatedRepoError):
             problem = f"it is gated. Accept its terms at {page}, then {log_in}"
         elif isinstance(cause, errors.RevisionNotFoundError):
-            problem = f"it has no revision '{revision}'. Correct `revision`, or run `korbench update` if it was pinned"
+            problem = f"it has no revision '{revision}'. Correct `revision`, or run `korbench update`"
         elif isinstance(cause, errors.RemoteEntryNotFoundError):
             problem = (
                 f"a file that korbench needs was not found at revision '{revision}'. Set another `revision`"

@@ -60,7 +60,8 @@ class LockFile:
             return {"format": LOCK_FORMAT}
         except (ValueError, KeyError, TypeError) as error:
             raise KorbenchError(
-                f"{self.path} is damaged ({error}). Restore it from version control, or delete it to pin afresh."
+                f"{self.path} is damaged ({error}). Restore it from version control, "
+                "or delete it to pin afresh."
             ) from error
         if newer:
             raise KorbenchError(f"{self.path} was written by a newer korbench. Upgrade korbench to use it.")

@@ -55,7 +55,8 @@ def _load(group: str, noun: str, name: str, base: type) -> Any:
         found = added[name].load()
     except Exception as error:  # Another package's import can fail in any way.
         raise KorbenchError(
-            f"the {noun} '{name}' ({added[name].value}) failed to load: {error!r}. Repair or reinstall its package."
+            f"the {noun} '{name}' ({added[name].value}) failed to load: {error!r}. "
+            "Repair or reinstall its package."
         ) from error
     if not (isinstance(found, type) and issubclass(found, base)):
         raise KorbenchError(

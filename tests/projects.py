@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -122,3 +123,15 @@ def haerae_project(root, models=None, rows=6, **settings):
     project = ProjectFolder(root, shots=[0], models=models or {"chance": CHANCE}, benchmarks=benchmarks)
     project.write("data/HAERAE-Bench-v1-KGK.csv", as_csv(haerae_rows(rows)))
     return project
+
+
+def api_model(server, name="served", **settings):
+    return {"backend": "openai", "model": name, "base_url": server.url, "max_retries": 0, **settings}
+
+
+def wait_until(condition, what, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(0.1)
+    return found

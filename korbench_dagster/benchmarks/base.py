@@ -87,6 +87,7 @@ class Benchmark(ABC, Generic[S]):
     title: ClassVar[str]
     source: ClassVar[HubSource | UrlSource | None] = None  # None: `path` is required
     published_rows: ClassVar[Mapping[str, int]] = {}  # every subset, where they are fixed
+    published_total: ClassVar[int | None] = None  # where only the sum is known
     max_shots: ClassVar[int | None] = None
     defect_kinds: ClassVar[Mapping[str, str]] = {}  # name -> description; each is an asset check
     # Modules or packages, beyond the class's own, whose change must redo that stage.
@@ -127,7 +128,7 @@ class Benchmark(ABC, Generic[S]):
 
     @abstractmethod
     def select_files(self, listing: Listing) -> list[str]:
-        """The names of the files that `read` needs. Raises KorbenchError, naming what it looked for, if none."""
+        """The files that `read` needs. Raises KorbenchError, naming what it looked for, if none."""
 
     @abstractmethod
     def read(self, files: Mapping[str, Path]) -> list[Item]:
@@ -147,7 +148,7 @@ class Benchmark(ABC, Generic[S]):
         """Judges one response. It gives every metric a value, whatever the response's status."""
 
     def matcher_request(self, item: Item, request: Request, response: Response) -> Request | None:
-        """What to ask the `answer_matcher` about an unreadable reply, whose place its own reply then takes."""
+        """What to ask the `answer_matcher` about an unreadable reply. Its reply is scored instead."""
         return None
 
 

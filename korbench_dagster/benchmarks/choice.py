@@ -1,7 +1,7 @@
 """The shared shape of multiple-choice benchmarks: a subclass reads files and words the prompt."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from string import ascii_uppercase
 from typing import ClassVar, TypeVar
@@ -23,12 +23,18 @@ S = TypeVar("S", bound=ChoiceSettings)
 
 class ChoiceBenchmark(Benchmark[S]):
     settings_type: ClassVar[type[BenchmarkSettings]] = ChoiceSettings
-    defect_kinds = {  # noqa: RUF012
+    defect_kinds: ClassVar[Mapping[str, str]] = {
         "repeated_options": "No item lists the same option twice.",
         "repeated_gold": "No item lists its right answer twice.",
     }
-    prompt_code = ("korbench_dagster.benchmarks.fewshot", "korbench_dagster.benchmarks.option_lists")
-    scoring_code = ("korbench_dagster.benchmarks.choice_scoring", "korbench_dagster.korean.answers")
+    prompt_code: ClassVar[tuple[str, ...]] = (
+        "korbench_dagster.benchmarks.fewshot",
+        "korbench_dagster.benchmarks.option_lists",
+    )
+    scoring_code: ClassVar[tuple[str, ...]] = (
+        "korbench_dagster.benchmarks.choice_scoring",
+        "korbench_dagster.korean.answers",
+    )
     wordings: int = 1
     default_max_tokens: ClassVar[int] = 256
 

@@ -14,7 +14,7 @@ from korbench_dagster.records import Item
 def choose_examples(
     items: Sequence[Item], pool: Sequence[Item], shots: int, settings: BenchmarkSettings
 ) -> list[list[Item]]:
-    """For each item, `shots` examples from its subset: development rows if it has any, else other test rows."""
+    """For each item, `shots` examples from its subset: development rows if any, else other test rows."""
     if shots == 0:
         return [[] for _ in items]
     by_subset: dict[str, list[Item]] = defaultdict(list)

@@ -67,8 +67,10 @@ class _Haerae(ChoiceBenchmark[FileSettings]):
         absent = [subset for subset in expected if subset not in found]
         if absent or not found:
             raise KorbenchError(
-                f"{listing.location} has no {self.title} file for {', '.join(absent) or 'any subset'}. Files are "
-                f"named like {self.file_example}. Correct `{'path' if listing.is_local else 'revision'}` or `subsets`."
+                f"{listing.location} has no {self.title} file for {', '.join(absent) or 'any subset'}. "
+                "Files are "
+                f"named like {self.file_example}. Correct `{'path' if listing.is_local else 'revision'}` "
+                "or `subsets`."
             )
         return [found[subset] for subset in self.published_rows if subset in found]
 
@@ -88,7 +90,8 @@ class _Haerae(ChoiceBenchmark[FileSettings]):
     def _only_subset(self, row: Row) -> str:
         if self.settings.subsets is None or len(self.settings.subsets) != 1:
             raise row.error(
-                f"its subset cannot be told. Name the file like {self.file_example}, or name one in `subsets`."
+                f"its subset cannot be told. Name the file like {self.file_example}, "
+                "or name one in `subsets`."
             )
         return self.settings.subsets[0]
 
@@ -203,7 +206,8 @@ class HaeraeV11(_Haerae):
         stem, heading, _ = query.rpartition(_OPTIONS_HEADING)
         if not heading:
             raise KorbenchError(
-                f"The query of {item.item_id} has no '{_OPTIONS_HEADING}', so its options cannot be relisted. "
+                f"The query of {item.item_id} has no '{_OPTIONS_HEADING}', "
+                "so its options cannot be relisted. "
                 "Correct it, or use `protocol: label` without `rotate_options`."
             )
         return self._ask(stem, item, protocol)

@@ -35,7 +35,7 @@ def open_project(folder: Path | None, *, pin: bool = False) -> "Project":
 
 
 def open_results(folder: Path | None) -> "duckdb.DuckDBPyConnection":
-    """Every table, with staleness as of now. It does not open korbench.duckdb, which someone may have locked."""
+    """Every table, with staleness as of now. It leaves korbench.duckdb alone, which may be locked."""
     import duckdb
 
     from korbench_dagster.pipeline.tables import publish

@@ -90,7 +90,7 @@ def _relay(pipe: Any, worker: _Worker, display: Display) -> bool:
         event, *details = pipe.recv()
     except EOFError:
         worker.process.join()
-        crash = f"Its process ended with code {worker.process.exitcode}, perhaps out of memory. Run again to resume."
+        crash = f"Its process ended with code {worker.process.exitcode}, perhaps out of memory. Run again."
         for cell in sorted(worker.unfinished):
             display.finished(CellOutcome(cell, worker.failure or crash, {}))
         return False

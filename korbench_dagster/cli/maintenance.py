@@ -58,10 +58,12 @@ def gc(
             cleanup.remove(garbage.results + responses)
     verb = "Would free" if dry_run else "Freed"
     say(
-        f"{verb} {sizes[0]} in {len(garbage.results)} files of results that are superseded or no longer configured."
+        f"{verb} {sizes[0]} in {len(garbage.results)} files of results that are superseded or no longer "
+        "configured."
     )
     if responses:
         say(f"{verb} {sizes[1]} in {len(responses)} caches of models that were removed or changed.")
         say(
-            "Bringing such a model back means paying for its calls again. --keep-responses spares those caches."
+            "Bringing such a model back means paying for its calls again. "
+            "--keep-responses spares those caches."
         )

@@ -37,7 +37,8 @@ def sql(
                 raise KorbenchError("The query is empty. Try: korbench sql 'SHOW TABLES'")
             if statements[-1].type.name in _WRITES:
                 raise KorbenchError(
-                    "`korbench sql` only reads, so that change would be lost. To keep a table of your own, put its "
+                    "`korbench sql` only reads, so that change would be lost. "
+                    "To keep a table of your own, put its "
                     "SELECT in the project's sql/ folder, or open korbench.duckdb with a DuckDB client."
                 )
             relation = connection.sql(query)

@@ -33,7 +33,8 @@ def sensors(root: Path, evaluate: Any) -> list[dg.SensorDefinition]:
     @dg.sensor(
         default_status=dg.DefaultSensorStatus.RUNNING,
         minimum_interval_seconds=15,
-        description="Keeps the partitions, staleness and korbench.duckdb in step with the project. Launches nothing.",
+        description="Keeps the partitions, staleness and korbench.duckdb in step with the project. "
+        "Launches nothing.",
     )
     def keep_in_step(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         try:

@@ -34,7 +34,8 @@ def cell_assets(project: Project, name: str) -> list[dg.AssetsDefinition]:
             name,
             _predictions,
             deps=[curated, own_model],
-            description=f"What each model returned for {benchmark.title}, unjudged. Cached requests cost nothing.",
+            description=f"What each model returned for {benchmark.title}, unjudged. "
+            "Cached requests cost nothing.",
             code_version=fingerprint(inputs.of_prompting(benchmark)),
             kinds={"python", "parquet"},
             **shared,
@@ -76,7 +77,7 @@ def _asset(stage: str, benchmark: str, compute: Stage, **options: Any) -> dg.Ass
                     result, metadata = compute(session, cell)
             except NotApplicableError as reason:
                 context.log.info(f"Nothing to evaluate: {reason}.")
-                nothing = {"dagster/row_count": 0, "not_applicable": str(reason)}
+                nothing: dict[str, Any] = {"dagster/row_count": 0, "not_applicable": str(reason)}
                 return dg.MaterializeResult(data_version=dg.DataVersion("not applicable"), metadata=nothing)
             if result.facts["n_failed"] and stage != "metrics":
                 aggregation.aggregate(session, cell)  # What did arrive is shown, as incomplete.

@@ -21,7 +21,7 @@ ACTIVE = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterR
 
 
 def dagster_home(project: Project) -> Path:
-    """$DAGSTER_HOME, as it is; else a folder in the project, set up as the project's dagster.yaml or by default."""
+    """$DAGSTER_HOME as it is; else a folder in the project, which follows any dagster.yaml there."""
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     if given := os.environ.get("DAGSTER_HOME"):
         if not Path(given).expanduser().is_dir():
@@ -51,7 +51,8 @@ def open_instance(project: Project) -> dg.DagsterInstance:
             if "not a database" not in str(error) and "malformed" not in str(error):
                 raise
             raise KorbenchError(
-                f"Dagster's run history in {home} is damaged. Move that folder away; no result is lost with it."
+                f"Dagster's run history in {home} is damaged. "
+                "Move that folder away; no result is lost with it."
             ) from error
     return instance
 

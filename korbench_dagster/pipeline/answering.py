@@ -83,7 +83,8 @@ def answer(
             )
         if pending and response_cache.damaged_lines:
             session.log(
-                f"{response_cache.damaged_lines} entries in the cache of {cell.model} are damaged, and ignored."
+                f"{response_cache.damaged_lines} entries in the cache of {cell.model} are damaged, "
+                "and ignored."
             )
         asked, started = list(pending), time.monotonic()
         if pending:

@@ -130,6 +130,8 @@ def _is_partial(benchmark: AnyBenchmark, items: Items) -> bool:
     counts = Counter(item.subset for item in items.selected)
     if benchmark.published_rows:
         return any(counts[subset] < rows for subset, rows in benchmark.published_rows.items())
+    if benchmark.published_total:
+        return len(items.selected) < benchmark.published_total
     known = {*getattr(benchmark, "subset_names", ()), *(item.subset for item in items.pool)}
     return not known <= set(counts)
 

@@ -44,7 +44,7 @@ class Estimator:
 
     def _build_prompts(self, cell: Cell, protocol: Protocol) -> Prompts | None:
         items = self._items(cell.benchmark)
-        return items and build_prompts(self._project, cell, items, protocol)
+        return build_prompts(self._project, cell, items, protocol) if items else None
 
     def _read_items(self, name: str) -> curation.Items | None:
         project, curated = self._project, self._planner.benchmark(name)

@@ -8,15 +8,14 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from korbench_dagster import assets_sql
 from korbench_dagster.backends.base import Backend
 from korbench_dagster.benchmarks.base import AnyBenchmark, Benchmark
+from korbench_dagster.files import SQL_FOLDER
 from korbench_dagster.hashing import code_fingerprint, fingerprint, sha256_of
 
 Inputs = dict[str, str]
 _PROMPT_SETTINGS = {"protocol", "fewshot", "fewshot_seed", "max_tokens", "rotate_options", "template"}
 _NOT_FOR_READING = {*_PROMPT_SETTINGS, "shots", "answer_matcher", "revision"}
-_SQL_FOLDER = Path(assets_sql.__file__).parent
 
 
 def changes(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
@@ -111,8 +110,8 @@ def _source_hash(file: str) -> str:
 @cache
 def _sql_fingerprint(relative: str) -> str:
     """Of the file and the macros that it calls. This avoids importing the SQL parser."""
-    text = (_SQL_FOLDER / relative).read_text(encoding="utf-8")
+    text = (SQL_FOLDER / relative).read_text(encoding="utf-8")
     macros = [
-        f"macros/{path.name}" for path in sorted(_SQL_FOLDER.glob("macros/*.sql")) if f"{path.stem}(" in text
+        f"macros/{path.name}" for path in sorted(SQL_FOLDER.glob("macros/*.sql")) if f"{path.stem}(" in text
     ]
     return fingerprint([text, *(_sql_fingerprint(macro) for macro in macros if macro != relative)])

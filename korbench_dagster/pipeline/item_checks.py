@@ -49,6 +49,9 @@ def _finding(severity: Literal["warning", "error"], item_ids: Sequence[str], adv
 def _row_counts(benchmark: AnyBenchmark, items: Sequence[Item], is_sample: bool) -> Finding:
     counts, published = Counter(item.subset for item in items), {} if is_sample else benchmark.published_rows
     wrong = [f"{s} has {n} rows, not {published[s]}" for s, n in counts.items() if published.get(s, n) != n]
+    total = None if is_sample or benchmark.settings.subsets else benchmark.published_total
+    if total not in (None, len(items)):
+        wrong.append(f"there are {len(items)} rows, not {total}")
     message = f"The rows differ from the published {benchmark.title}: {'; '.join(wrong)}." if wrong else ""
     if benchmark.settings.path or benchmark.settings.revision:
         return Finding(severity="warning", count=len(wrong), message=message)

@@ -152,7 +152,8 @@ class Planner:
 
 def describe_failed_requests(result: Result) -> str:
     count = result.facts["n_failed"]
-    return f"{count} request{'s' * (count > 1)} failed, and the next run retries. First: {result.facts['failure']}"
+    requests = f"{count} requests" if count > 1 else "1 request"
+    return f"{requests} failed, and the next run retries. First: {result.facts['failure']}"
 
 
 def _changed(names: list[str]) -> str:

@@ -24,7 +24,7 @@ def scoring_inputs(project: Project, cell: Cell, curated: Result, predictions: R
 
 
 def score(session: Session, cell: Cell, *, may_call: bool = True) -> tuple[Result, Result, Result]:
-    """The current items, predictions and scores. `may_call` is for the matcher; the cell's model is never asked."""
+    """The current items, predictions and scores. `may_call` is for the matcher alone."""
     project, key = session.project, cell.key("scores")
     benchmark, store = project.benchmarks[cell.benchmark], project.store
     curated, predictions, _ = prediction.predict(session, cell, may_call=False)

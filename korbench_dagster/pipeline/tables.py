@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from korbench_dagster import assets_sql
 from korbench_dagster.errors import KorbenchError
+from korbench_dagster.files import SQL_FOLDER
 from korbench_dagster.hashing import code_fingerprint, fingerprint
 from korbench_dagster.pipeline.plan import CellPlan, Planner
 from korbench_dagster.project import Project
@@ -45,7 +44,7 @@ def publish(project: Project) -> Publication:
         files = _stored_files(project, plans)
         rows = {"cells": [_cell_row(plan) for plan in plans], "models": _model_rows(project)}
         sql = [
-            *sorted(Path(assets_sql.__file__).parent.rglob("*.sql")),
+            *sorted(SQL_FOLDER.rglob("*.sql")),
             *sorted(project.root.glob("sql/[!.]*.sql")),
         ]
         now = {

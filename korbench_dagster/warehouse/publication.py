@@ -81,7 +81,7 @@ class Publisher:
         return self._retire(keep=path, previous=previous)
 
     def retire_earlier(self) -> list[str]:
-        """Removes the databases before the current one, unless they are open or hold something of the user's."""
+        """Removes earlier databases, unless they are open or hold something of the user's."""
         return self._retire(keep=self.link.resolve(), previous=None) if self.link.is_symlink() else []
 
     def kept(self) -> list[str]:
@@ -92,7 +92,7 @@ class Publisher:
         ]
 
     def files_in_use(self) -> set[str]:
-        """The store's files that the current database reads, or an earlier one in which someone has worked."""
+        """The store's files that the current database reads, or an earlier one that someone has used."""
         current, names = self.link.resolve(), set()
         for path in self.folder.glob(f"*/{DATABASE_NAME}"):
             if path.resolve() == current or not _is_untouched(path) or _is_open(path):
@@ -109,7 +109,7 @@ class Publisher:
         return folder
 
     def _adopt_plain_file(self) -> None:
-        """Copying a project, or opening the database before the first run, leaves a file instead of the link."""
+        """Copying a project, or opening the database before a run, leaves a file instead of the link."""
         log = _log_of(self.link)
         if self.link.exists() and not self.link.is_symlink():
             adopted = self._new_folder() / DATABASE_NAME
@@ -132,7 +132,8 @@ class Publisher:
             except duckdb.Error:
                 if not is_untouched:
                     notices.append(
-                        f"An earlier database is open or unreadable. Any tables that you made in it stay in {path}"
+                        "An earlier database is open or unreadable. "
+                        f"Any tables that you made in it stay in {path}"
                     )
                 continue
             names = ", ".join(name for _, name, sql in objects if not _is_own(sql, manifest))

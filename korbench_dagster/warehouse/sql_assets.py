@@ -11,12 +11,12 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.scope import traverse_scope
 
-from korbench_dagster import assets_sql
 from korbench_dagster.errors import suggest
+from korbench_dagster.files import SQL_FOLDER
 from korbench_dagster.hashing import fingerprint
 from korbench_dagster.warehouse.schema import BASE_TABLES
 
-FOLDER = Path(assets_sql.__file__).parent
+FOLDER = SQL_FOLDER
 _RESERVED = {*BASE_TABLES, "warehouse", "report", "predictions_by_model"}
 
 

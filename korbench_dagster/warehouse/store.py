@@ -122,12 +122,14 @@ class Store:
             return
         except (ValueError, KeyError, TypeError) as error:
             raise KorbenchError(
-                f"{self._marker} is damaged, so the store's format is unknown. Restore it, or delete that one "
+                f"{self._marker} is damaged, so the store's format is unknown. Restore it, "
+                "or delete that one "
                 "file if no newer korbench has used this project."
             ) from error
         if found > STORE_FORMAT:
             raise KorbenchError(
-                f"The results in {self.folder} have format version {found}, from a newer korbench; this one reads "
+                f"The results in {self.folder} have format version {found}, "
+                "from a newer korbench; this one reads "
                 f"up to {STORE_FORMAT}. Upgrade korbench. Nothing was changed."
             )
 
