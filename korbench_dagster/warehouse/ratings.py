@@ -101,7 +101,7 @@ def _rating(row: Row) -> float:
     text = _plain(row.text("rating")).casefold()
     if text in _WORDS:
         return _WORDS[text]
-    if number := re.fullmatch(r"(\d+(?:[.,]\d*)?|[.,]\d+) ?(%?)", text):
+    if number := re.fullmatch(r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?) ?(%?)", text):
         value = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
         if value <= 1:
             return value

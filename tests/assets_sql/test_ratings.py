@@ -131,7 +131,7 @@ def code(tmp_path):
 
 @pytest.mark.parametrize(
     ("written", "rating"),
-    [("1", 1), (" O ", 1), ("△", 0.5), ("0,5", 0.5), ("50%", 0.5), ("０", 0), ("아니요", 0)],
+    [("1", 1), (" O ", 1), ("△", 0.5), ("0,5", 0.5), ("50%", 0.5), ("5E-01", 0.5), ("０", 0), ("아니요", 0)],
 )
 def test_ratings_are_read_as_people_write_them(tmp_path, code, written, rating):
     content = f"평가표\r\nID;평가;평가자;비고\r\n{code.lower()} ;{written};김;애매함\r\n"

@@ -1,11 +1,12 @@
 import json
 import re
+import shutil
 
 import pytest
 from openpyxl import load_workbook
 from scipy import stats
 
-from tests.projects import CHANCE, haerae_project
+from tests.projects import CHANCE, ProjectFolder, haerae_project
 
 
 def write_replies(project, model, right):
@@ -21,16 +22,21 @@ def write_replies(project, model, right):
     project.write(f"{model}.jsonl", "\n".join(map(json.dumps, rows)))
 
 
-@pytest.fixture
-def project(tmp_path):
+@pytest.fixture(scope="module")
+def evaluated(tmp_path_factory):
     models = {name: {"backend": "replay", "path": f"{name}.jsonl"} for name in ("new", "old")}
-    project = haerae_project(tmp_path, models | {"chance": CHANCE}, rows=30)
+    project = haerae_project(tmp_path_factory.mktemp("evaluated"), models | {"chance": CHANCE}, rows=30)
     data = project.root / "data/HAERAE-Bench-v1-KGK.csv"
     project.write(data, data.read_text(encoding="utf-8").replace("KGK 문제 0", "\x1b[31m[bold]문제"))
     write_replies(project, "new", range(1, 25))
     write_replies(project, "old", range(12))
     project.run()
     return project
+
+
+@pytest.fixture
+def project(evaluated, tmp_path):
+    return ProjectFolder(shutil.copytree(evaluated.root, tmp_path / "copy", symlinks=True))
 
 
 def test_compare_prints_the_test_and_the_flips_and_refuses_what_is_not_comparable(project):
