@@ -5,12 +5,14 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 import yaml
 from filelock import FileLock, Timeout
 
 from korbench_dagster.backends.transformers.devices import gpu_count
+from korbench_dagster.defs.history import EventLog
 from korbench_dagster.defs.queueing import LANE_TAG, LaneCoordinator
 from korbench_dagster.errors import KorbenchError
 from korbench_dagster.files import write_atomically
@@ -30,7 +32,10 @@ def dagster_home(project: Project) -> Path:
             )
         return Path(given).expanduser().resolve()
     own, file = project.root / "dagster.yaml", project.store.folder / "dagster" / "dagster.yaml"
-    content = own.read_bytes() if own.is_file() else yaml.safe_dump(_default_settings()).encode()
+    settings = _default_settings(file.parent) | _own_settings(own)
+    if "storage" in settings:
+        del settings["event_log_storage"]  # Dagster takes one or the other.
+    content = yaml.safe_dump(settings).encode()
     if not file.is_file() or file.read_bytes() != content:
         write_atomically(file, content)
     return file.parent
@@ -90,24 +95,18 @@ def _is_locked(path: Path) -> bool:
         return True
 
 
-def _default_settings() -> dict[str, object]:
-    at_once = {"gpu": max(gpu_count(), 1), "api": 4, "instant": 2}
-    limits = [{"key": LANE_TAG, "value": lane, "limit": limit} for lane, limit in at_once.items()]
-    return {
-        "telemetry": {"enabled": False},
-        "nux": {"enabled": False},
-        # Capturing a step's output would swallow the progress bars.
-        "compute_logs": {
-            "module": "dagster._core.storage.noop_compute_log_manager",
-            "class": "NoOpComputeLogManager",
-        },
-        "run_coordinator": {
-            "module": LaneCoordinator.__module__,
-            "class": LaneCoordinator.__name__,
-            "config": {
-                "max_concurrent_runs": -1,
-                "tag_concurrency_limits": limits,
-                "dequeue_interval_seconds": 1,
-            },
-        },
-    }
+def _own_settings(file: Path) -> dict[str, object]:
+    try:
+        return dict(yaml.safe_load(file.read_bytes()) or {}) if file.is_file() else {}
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise KorbenchError(f"{file} is not a mapping in valid YAML: {error}. Correct it.") from None
+
+
+def _own_settings(file: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.safe_load(file.read_bytes()) if file.is_file() else None
+    except yaml.YAMLError as error:
+        raise KorbenchError(f"{file} is not valid YAML. Correct or remove it. {error}") from None
+    if not isinstance(settings, dict | None):
+        raise KorbenchError(f"{file} must map Dagster's settings to their values. Correct or remove it.")
+    return settings or {}
