@@ -1,63 +1,74 @@
 """korbench ui"""
 
-import json
-import os
 import signal
 import socket
-import subprocess
-import sys
-import urllib.request
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from korbench_dagster.cli.common import ProjectOption, open_project
-from korbench_dagster.cli.terminal import note, say
+from korbench_dagster.cli.terminal import note, say, warn
 from korbench_dagster.errors import KorbenchError
-from korbench_dagster.files import write_atomically
+
+if TYPE_CHECKING:
+    from korbench_dagster.cli.server import Server
+    from korbench_dagster.project import Project
 
 _HOST = "127.0.0.1"  # The UI has no login, and can spend money.
 
 
 def ui(
-    port: Annotated[int, typer.Option("--port", "-p", min=1, max=65535)] = 3000,
+    port: Annotated[int, typer.Option("--port", "-p", min=1, max=65535, help="On 127.0.0.1.")] = 3000,
     project: ProjectOption = None,
 ) -> None:
     """Start the Dagster UI and daemon on loopback, with the same history as `run`."""
-    from korbench_dagster.defs.instance import dagster_home, fail_dead_runs, open_instance
+    opened = open_project(project)
+    with _only_ui_of(opened):
+        _require_free(port)
+        _serve(opened, port)
+
+
+def _serve(project: "Project", port: int) -> None:
+    from korbench_dagster.cli.server import Server
+    from korbench_dagster.defs.instance import fail_abandoned_runs, open_instance
     from korbench_dagster.defs.observation import sync_partitions
 
-    opened = open_project(project)
-    _require_free(port)
-    with open_instance(opened) as instance:
-        fail_dead_runs(instance)
-        sync_partitions(instance, opened)
-    workspace = opened.store.folder / "workspace.yaml"
-    location = {"module_name": "korbench_dagster.definitions", "location_name": "korbench"}
-    # Not the project's folder, where a user's own Python files could hide a library's.
-    location["working_directory"] = str(opened.store.folder)
-    write_atomically(workspace, json.dumps({"load_from": [{"python_module": location}]}, ensure_ascii=False))
-    environment = os.environ | {
-        "KORBENCH_PROJECT": str(opened.root),
-        "DAGSTER_HOME": str(dagster_home(opened)),
-    }
-    environment["PYTHONWARNINGS"] = "ignore"  # Dagster's notes to its own programmers
-    options = ["-w", str(workspace), "-h", _HOST, "-p", str(port), "--log-level", "warning"]
-    say(f"The UI is starting at http://{_HOST}:{port}. Ctrl-C stops it.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    server = subprocess.Popen(
-        [sys.executable, "-m", "dagster", "dev", *options], env=environment, cwd=workspace.parent
-    )
-    try:
-        _reload_on_change(server, opened.root, port)
-    except KeyboardInterrupt:
-        server.terminate()
-        server.wait()
-        return
-    if server.returncode:
-        raise KorbenchError(f"Dagster stopped with code {server.returncode}. Its messages above say why.")
+    loaded = _stamps(project.root)
+    with open_instance(project) as instance:
+        fail_abandoned_runs(instance)
+        sync_partitions(instance, project)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
+        note("Starting Dagster...")
+        server = Server(project, _HOST, port)
+        try:
+            while server.is_running() and not server.answers():
+                time.sleep(0.5)
+            if server.is_running():
+                say(f"The UI is at {server.url}. Ctrl-C stops it.")
+            _follow(server, project.root, loaded)
+        except KeyboardInterrupt:
+            note("Stopping. Finished work is kept, and queued runs go on when the UI next starts.")
+            return
+        finally:
+            server.stop()
+            fail_abandoned_runs(instance)
+    raise KorbenchError(f"Dagster stopped with code {server.process.returncode}. Its messages above say why.")
+
+
+@contextmanager
+def _only_ui_of(project: "Project") -> Iterator[None]:
+    """Two daemons would both launch the queued runs."""
+
+    def refuse() -> None:
+        raise KorbenchError(f"`korbench ui` is already running for {project.root}. Use that one, or stop it.")
+
+    with project.store.locked(("ui",), refuse):
+        yield
 
 
 def _require_free(port: int) -> None:
@@ -71,23 +82,26 @@ def _require_free(port: int) -> None:
             ) from None
 
 
-def _reload_on_change(server: "subprocess.Popen[bytes]", root: Path, port: int) -> None:
+def _follow(server: "Server", root: Path, loaded: dict[Path, int]) -> None:
     """The asset graph follows korbench.yaml and sql/. Returns when the server has stopped."""
-    query = json.dumps({"query": "mutation { reloadWorkspace { __typename } }"}).encode()
-    request = urllib.request.Request(
-        f"http://{_HOST}:{port}/graphql", query, {"Content-Type": "application/json"}
-    )
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    loaded = _stamps(root)
-    while server.returncode is None:
-        with suppress(subprocess.TimeoutExpired):
-            server.wait(2)
-        with suppress(OSError):  # The server is still starting, or an editor is replacing a file.
+    while server.is_running():
+        time.sleep(1)
+        with suppress(OSError):  # An editor is replacing a file, or the server is stopping.
             if (now := _stamps(root)) != loaded:
-                direct.open(request, timeout=120).close()
+                _reload(server, root)
                 loaded = now
-                note("Reloaded the project.")
+
+
+def _reload(server: "Server", root: Path) -> None:
+    try:
+        open_project(root)
+    except KorbenchError as error:
+        warn(f"The UI shows the project as it was, and its runs will fail until this is fixed. {error}")
+        return
+    server.reload()
+    note("Reloaded the project.")
 
 
 def _stamps(root: Path) -> dict[Path, int]:
-    return {path: path.stat().st_mtime_ns for path in (root / "korbench.yaml", *root.glob("sql/*.sql"))}
+    paths = (root / "korbench.yaml", *root.glob("sql/[!.]*.sql"))
+    return {path: path.stat().st_mtime_ns for path in paths}

@@ -1,5 +1,7 @@
 """Sensors. Those that can launch a run, and so spend money, are off until the user turns them on."""
 
+import json
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,12 +12,15 @@ import dagster as dg
 from korbench_dagster.defs import observation
 from korbench_dagster.defs.instance import ACTIVE, fail_dead_runs
 from korbench_dagster.defs.partitions import partition_of
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.errors import KorbenchError, explain
 from korbench_dagster.hashing import fingerprint
 from korbench_dagster.pipeline import inputs, sources
 from korbench_dagster.pipeline.plan import CELL_STAGES, CellPlan, Planner
 from korbench_dagster.pipeline.tables import publish
 from korbench_dagster.project import Project
+
+# A long backfill shows its finished cells in korbench.duckdb this often.
+_PUBLISH_WHILE_BUSY_SECONDS = 120
 
 
 def sync(instance: dg.DagsterInstance, project: Project) -> None:
@@ -40,11 +45,13 @@ def sensors(root: Path, evaluate: Any) -> list[dg.SensorDefinition]:
         try:
             project = Project(root, pin=False)
             sync(context.instance, project)
-            if project.store.records_folder.exists() and not _unfinished_runs(context.instance):
+            is_due = time.time() - float(context.cursor or 0) > _PUBLISH_WHILE_BUSY_SECONDS
+            if project.store.records_folder.exists() and (is_due or not _unfinished_runs(context.instance)):
                 for notice in publish(project).notices:
                     context.log.warning(notice)
-        except KorbenchError as error:
-            return dg.SkipReason(str(error))
+                context.update_cursor(str(time.time()))
+        except (KorbenchError, OSError) as error:
+            return dg.SkipReason(explain(error))
         return dg.SkipReason("In step with the project.")
 
     def launching(name: str, description: str, wants: Callable[[CellPlan], bool]) -> dg.SensorDefinition:
@@ -53,11 +60,13 @@ def sensors(root: Path, evaluate: Any) -> list[dg.SensorDefinition]:
             try:
                 project = Project(root, pin=False)
                 observation.sync_partitions(context.instance, project)
-                return dg.SensorResult(
-                    run_requests=list(_run_requests(context.instance, Planner(project), wants))
-                )
-            except KorbenchError as error:
-                return dg.SkipReason(str(error))
+                tried = json.loads(context.cursor or "{}")
+                requests = list(_run_requests(context.instance, Planner(project), wants, tried))
+            except (KorbenchError, OSError) as error:
+                return dg.SkipReason(explain(error))
+            if not requests:
+                return dg.SkipReason("Nothing to do, other than cells that are running or have been tried.")
+            return dg.SensorResult(run_requests=requests, cursor=json.dumps(tried))
 
         return sensor
 
@@ -81,34 +90,25 @@ def _unfinished_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
 
 
 def _run_requests(
-    instance: dg.DagsterInstance, planner: Planner, wants: Callable[[CellPlan], bool]
+    instance: dg.DagsterInstance, planner: Planner, wants: Callable[[CellPlan], bool], tried: dict[str, str]
 ) -> Iterator[dg.RunRequest]:
+    """Notes each cell's situation in `tried`, so that a failure is not repeated until something changes."""
     busy = {run.tags.get("dagster/partition") for run in _unfinished_runs(instance)}
-    by_partition: dict[dg.MultiPartitionKey, list[CellPlan]] = defaultdict(list)
+    selections: dict[dg.MultiPartitionKey, list[dg.AssetKey]] = defaultdict(list)
     for plan in planner.cells():
-        if (
-            plan.outdated
-            and not plan.outdated.is_error
-            and wants(plan)
-            and partition_of(plan.cell) not in busy
-        ):
-            by_partition[partition_of(plan.cell)].append(plan)
-    for partition, plans in by_partition.items():
-        selection = [
-            dg.AssetKey([stage, plan.cell.benchmark])
-            for plan in plans
-            for stage in (
-                plan.stages
-                if plan.outdated and plan.outdated.stage in CELL_STAGES
-                else ("raw", "curated", *CELL_STAGES)
-            )
-        ]
+        cell, outdated = plan.cell, plan.outdated
+        if not outdated or outdated.is_error or not wants(plan) or partition_of(cell) in busy:
+            continue
         try:
-            # A run that failed is not repeated until something has changed again.
-            run_key = fingerprint([partition, [_situation(planner, plan) for plan in plans]])
+            situation = fingerprint(_situation(planner, plan))
         except KorbenchError:
             continue
-        yield dg.RunRequest(run_key, partition_key=partition, asset_selection=selection)
+        if tried.get(str(cell)) != situation:
+            tried[str(cell)] = situation
+            stages = plan.stages if outdated.stage in CELL_STAGES else ("raw", "curated", *CELL_STAGES)
+            selections[partition_of(cell)] += [dg.AssetKey([stage, cell.benchmark]) for stage in stages]
+    for partition, selection in selections.items():
+        yield dg.RunRequest(partition_key=partition, asset_selection=selection)
 
 
 def _situation(planner: Planner, plan: CellPlan) -> list[Any]:
@@ -117,7 +117,6 @@ def _situation(planner: Planner, plan: CellPlan) -> list[Any]:
     code = [stage(benchmark) for stage in (inputs.of_reading, inputs.of_prompting, inputs.of_scoring)]
     made_at = plan.result and plan.result.made_at
     return [
-        benchmark.name,
         raw and raw.version,
         planner.model(plan.cell.model),
         code,

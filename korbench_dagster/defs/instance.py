@@ -1,6 +1,7 @@
 """The Dagster instance of a project, which `korbench run` and `korbench ui` share."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,21 +10,21 @@ from typing import Any
 
 import dagster as dg
 import yaml
+from dagster_shared.check import CheckError
 from filelock import FileLock, Timeout
 
-from korbench_dagster.backends.transformers.devices import gpu_count
 from korbench_dagster.defs.history import EventLog
-from korbench_dagster.defs.queueing import LANE_TAG, LaneCoordinator
 from korbench_dagster.errors import KorbenchError
 from korbench_dagster.files import write_atomically
 from korbench_dagster.project import Project
 
-HEARTBEAT_TAG = "korbench/alive_while_locked"
+LOCATION = "korbench"
+HEARTBEAT_TAG = ".dagster/korbench_alive_while_locked"  # The UI hides tags with this prefix.
 ACTIVE = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 
 
 def dagster_home(project: Project) -> Path:
-    """$DAGSTER_HOME as it is; else a folder in the project, which follows any dagster.yaml there."""
+    """$DAGSTER_HOME as it is; else a folder in the project, whose dagster.yaml overrides our defaults."""
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     if given := os.environ.get("DAGSTER_HOME"):
         if not Path(given).expanduser().is_dir():
@@ -48,17 +49,10 @@ def open_instance(project: Project) -> dg.DagsterInstance:
             instance = dg.DagsterInstance.from_config(str(home))
             instance.get_runs(limit=1)
             instance.get_asset_keys(limit=1)
-        except dg.DagsterError as error:
-            raise KorbenchError(
-                f"Dagster cannot use the settings in {home / 'dagster.yaml'}: {error}"
-            ) from error
         except Exception as error:
-            if "not a database" not in str(error) and "malformed" not in str(error):
-                raise
-            raise KorbenchError(
-                f"Dagster's run history in {home} is damaged. "
-                "Move that folder away; no result is lost with it."
-            ) from error
+            if problem := _explain_unusable(project, home, error):
+                raise KorbenchError(problem) from error
+            raise
     return instance
 
 
@@ -74,6 +68,19 @@ def heartbeat(project: Project) -> Iterator[dict[str, str]]:
         path.unlink(missing_ok=True)
 
 
+@contextmanager
+def watched(instance: dg.DagsterInstance, project: Project, run_id: str) -> Iterator[None]:
+    """Gives a run that Dagster launched the heartbeat of this process."""
+    with heartbeat(project) as tags:
+        run = instance.get_run_by_id(run_id)
+        outer = run.tags.get(HEARTBEAT_TAG, "") if run else ""
+        instance.add_run_tags(run_id, tags)
+        try:
+            yield
+        finally:
+            instance.add_run_tags(run_id, {HEARTBEAT_TAG: outer})
+
+
 def fail_dead_runs(instance: dg.DagsterInstance) -> None:
     """A killed run would otherwise look busy, and keep its place in the queue, for ever."""
     for run in instance.get_runs(dg.RunsFilter(statuses=ACTIVE)):
@@ -83,6 +90,32 @@ def fail_dead_runs(instance: dg.DagsterInstance) -> None:
                 instance.report_run_failed(
                     latest, "Its process was killed. Running it again resumes the work."
                 )
+
+
+def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
+    """While the UI is stopped, a run that it launched on this machine can no longer start."""
+    fail_dead_runs(instance)
+    if isinstance(instance.run_launcher, dg.DefaultRunLauncher):
+        for run in instance.get_runs(dg.RunsFilter(statuses=ACTIVE)):
+            origin = run.remote_job_origin
+            if origin and origin.location_name == LOCATION and not run.tags.get(HEARTBEAT_TAG):
+                instance.report_run_failed(run, "The UI was stopped. Running it again resumes the work.")
+
+
+def _explain_unusable(project: Project, home: Path, error: Exception) -> str | None:
+    if "not a database" in str(error) or "malformed" in str(error):
+        return (
+            f"Dagster's run history in {home} is damaged. Move that folder away; no result is lost with it."
+        )
+    own = project.root / "dagster.yaml"
+    file = own if own.is_file() and home.is_relative_to(project.store.folder) else home / "dagster.yaml"
+    if re.search(r"import.*dagster_(postgres|celery)|No module named 'dagster_(postgres|celery)", str(error)):
+        return f"{file} needs korbench's extra `celery`. Install it with: pip install '.[celery]'"
+    if type(error).__name__ == "DagsterPostgresException":
+        return f"The PostgreSQL database of {file} cannot be used: {str(error.__cause__).splitlines()[0]}"
+    if isinstance(error, dg.DagsterError | CheckError):
+        return f"Dagster cannot use the settings in {file}: {error}"
+    return None
 
 
 def _is_locked(path: Path) -> bool:
@@ -95,11 +128,22 @@ def _is_locked(path: Path) -> bool:
         return True
 
 
-def _own_settings(file: Path) -> dict[str, object]:
-    try:
-        return dict(yaml.safe_load(file.read_bytes()) or {}) if file.is_file() else {}
-    except (yaml.YAMLError, TypeError, ValueError) as error:
-        raise KorbenchError(f"{file} is not a mapping in valid YAML: {error}. Correct it.") from None
+def _default_settings(home: Path) -> dict[str, Any]:
+    return {
+        "telemetry": {"enabled": False},
+        "nux": {"enabled": False},
+        # Capturing a step's output would swallow the progress bars.
+        "compute_logs": {
+            "module": "dagster._core.storage.noop_compute_log_manager",
+            "class": "NoOpComputeLogManager",
+        },
+        "event_log_storage": {
+            "module": EventLog.__module__,
+            "class": EventLog.__name__,
+            "config": {"base_dir": str(home / "history")},
+        },
+        "run_coordinator": {"module": "korbench_dagster.defs.queueing", "class": "LaneCoordinator"},
+    }
 
 
 def _own_settings(file: Path) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from korbench_dagster.project import Cell, Project
 
 # Dynamic, since checkpoints appear while the UI is running.
 MODELS = dg.DynamicPartitionsDefinition(name="korbench_models")
-MODEL_TAG = "dagster/partition/model"
 
 
 def grid_of(project: Project) -> dg.MultiPartitionsDefinition:
@@ -16,6 +15,12 @@ def grid_of(project: Project) -> dg.MultiPartitionsDefinition:
 
 def partition_of(cell: Cell) -> dg.MultiPartitionKey:
     return dg.MultiPartitionKey({"model": cell.model, "shots": str(cell.shots)})
+
+
+def model_of(run: dg.DagsterRun) -> str | None:
+    """None for a run that evaluates no cell."""
+    model, is_cell, _ = run.tags.get("dagster/partition", "").partition("|")
+    return model if is_cell else None
 
 
 def cell_of(context: dg.AssetExecutionContext, benchmark: str) -> Cell:

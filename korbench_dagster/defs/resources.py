@@ -6,13 +6,17 @@ from pathlib import Path
 
 import dagster as dg
 
-from korbench_dagster.defs.instance import HEARTBEAT_TAG, heartbeat
+from korbench_dagster.defs.instance import watched
 from korbench_dagster.defs.observation import observe_models, observe_ratings
-from korbench_dagster.defs.partitions import MODEL_TAG
+from korbench_dagster.defs.partitions import model_of
 from korbench_dagster.defs.steps import failing_plainly
+from korbench_dagster.errors import KorbenchError, explain
 from korbench_dagster.pipeline.session import Session
 from korbench_dagster.pipeline.tables import publish
 from korbench_dagster.project import Project
+
+_BACKFILL_TAG, _TICK_TAG = "dagster/backfill", "dagster/tick"
+_WAITING = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING]
 
 
 def session_resource(root: Path) -> dg.ResourceDefinition:
@@ -22,21 +26,28 @@ def session_resource(root: Path) -> dg.ResourceDefinition:
         assert instance is not None and run is not None
         with failing_plainly():
             project = Project(root)
-        model = run.tags.get(MODEL_TAG)
-        with heartbeat(project) as tags:
-            instance.add_run_tags(run.run_id, tags)
-            try:
-                observe_models(instance, project, [model] if model in project.backends else [])
-                observe_ratings(instance, project)
-                with closing(Session(project, run.tags.get("dagster/backfill", run.run_id))) as opened:
-                    yield opened
-                # The last run of a backfill publishes for all of them.
-                if model and not instance.get_runs(
-                    dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED]), limit=1
-                ):
-                    for notice in publish(Project(root)).notices:
-                        instance.report_engine_event(notice, run)
-            finally:
-                instance.add_run_tags(run.run_id, {HEARTBEAT_TAG: ""})
+        model = model_of(run)
+        with watched(instance, project, run.run_id):
+            observe_models(instance, project, [model] if model in project.backends else [])
+            observe_ratings(instance, project)
+            with closing(Session(project, run.tags.get(_BACKFILL_TAG, run.run_id))) as opened:
+                yield opened
+            if model and not _more_will_follow(instance, run):
+                for message in _publish(root):
+                    instance.report_engine_event(message, run)
 
     return session
+
+
+def _more_will_follow(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """The last runs of a backfill, or of a sensor's tick, publish for all of them."""
+    siblings = {tag: run.tags[tag] for tag in (_BACKFILL_TAG, _TICK_TAG) if tag in run.tags}
+    return bool(siblings and instance.get_runs(dg.RunsFilter(statuses=_WAITING, tags=siblings), limit=1))
+
+
+def _publish(root: Path) -> list[str]:
+    try:
+        publication = publish(Project(root, pin=False))  # The config may have changed during the run.
+    except (KorbenchError, OSError) as error:
+        return [f"The results are stored, but korbench.duckdb was not updated. {explain(error)}"]
+    return [*publication.notices, *publication.problems.values()]

@@ -30,10 +30,11 @@ def model_version(project: Project, name: str) -> str:
     description="One fingerprint for each model: its weights, tokenizer, template, dtype and decoding.",
 )
 def models(context: dg.OpExecutionContext, session: dg.ResourceParam[Session]) -> dg.DataVersionsByPartition:
-    versions = {}
-    for name in session.project.models:
+    # Only a machine that runs a model may settle its dtype. This one may have no GPU.
+    project, versions = Project(session.project.root, pin=False), {}
+    for name in project.models:
         try:
-            versions[name] = model_version(session.project, name)
+            versions[name] = model_version(project, name)
         except KorbenchError as error:
             context.log.warning(f"{name}: {error}")
     return dg.DataVersionsByPartition(versions)
