@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from korbench_dagster.cli import compare, init, leaderboard, maintenance, ratings, run, sql, status, ui
+from korbench_dagster.cli import (
+    compare,
+    export,
+    init,
+    leaderboard,
+    maintenance,
+    ratings,
+    report,
+    run,
+    sql,
+    status,
+    ui,
+)
 from korbench_dagster.cli.terminal import complain, note
 from korbench_dagster.errors import KorbenchError, explain
 
@@ -21,6 +33,8 @@ for command in (
     leaderboard.leaderboard,
     compare.compare,
     sql.sql,
+    report.report,
+    export.export,
     ratings.ratings,
     ui.ui,
     maintenance.update,

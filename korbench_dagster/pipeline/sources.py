@@ -10,6 +10,7 @@ from korbench_dagster.hashing import fingerprint
 from korbench_dagster.pipeline import inputs
 from korbench_dagster.pipeline.downloads import download_of
 from korbench_dagster.project import Project
+from korbench_dagster.readers import limits
 from korbench_dagster.warehouse.store import Result
 
 _MOST_FILES = 100_000
@@ -61,6 +62,7 @@ def describe(project: Project, name: str, files: dict[str, Path]) -> Result:
         try:
             if not path.is_file():
                 raise KorbenchError(f"{path} is not a regular file. Correct benchmarks.{name}.path.")
+            limits.check_bytes(path, path.stat().st_size)
             hashes[file] = project.hashes.of(path)
         except OSError as error:
             raise KorbenchError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from None
