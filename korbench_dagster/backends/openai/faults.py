@@ -14,10 +14,10 @@ from korbench_dagster.backends.openai.keys import Key
 
 _LONGEST_WAIT = 600.0
 _MESSAGE_LENGTH = 600
-_NO_QUOTA = re.compile(r"insufficient[_ ](quota|credit|balance|funds)|current quota|billing_(hard|not)")
+_NO_QUOTA = re.compile(r"insufficient[_ ](quota|credit|balance|funds)|billing_(hard|not)")
 _FILTERED = re.compile(r"content[_ ](filter|policy|management)|invalid_prompt")
 _TOO_LONG = re.compile(
-    r"context[_ ](length|window|size)|maximum model length|(prompt|input|text) (is )?too long"
+    r"context[_ ](length|window|size)|max(imum)?.model.len|(prompt|input|text) (is )?too long"
 )
 _WINDOW = re.compile(r"(?:context|model) length (?:is|of) (?:only )?(\d+)")
 
@@ -48,7 +48,10 @@ class Fault(Exception):
 def fault_of(status: int, body: Any, headers: Mapping[str, str], key: Key, token_cap: int = 0) -> Fault:
     said = reason_in(body, key)
     message, words = f"HTTP {status}: {said}".rstrip(". "), said.lower()
-    if status == 402 or _NO_QUOTA.search(words):
+    wait = _asked_wait(headers)
+    # Some services call a per-minute limit a quota too, but then they say when to come back.
+    is_spent = "current quota" in words and wait is None and "retry in" not in words
+    if status == 402 or is_spent or _NO_QUOTA.search(words):
         return Fault(Cause.FATAL, f"{message}. The account's quota is used up: add credit, then run again.")
     window = _WINDOW.search(words)
     if window and token_cap >= int(window[1]):
@@ -58,7 +61,6 @@ def fault_of(status: int, body: Any, headers: Mapping[str, str], key: Key, token
     if status in (400, 403, 422) and _FILTERED.search(words):
         return Fault(Cause.FILTERED, f"{message}.")
     if status in (408, 409, 429) or (status >= 500 and status != 501):
-        wait = _asked_wait(headers)
         if wait is not None and wait > _LONGEST_WAIT:
             return Fault(Cause.FATAL, f"{message}. The server asks for {wait:.0f} s of rest: run again then.")
         return Fault(Cause.RATE if status == 429 else Cause.SERVER, f"{message}.", wait)
@@ -73,6 +75,8 @@ def reason_in(body: Any, key: Key) -> str:
         tags = [error.get(name) for name in ("code", "type", "param")]
         named = ", ".join(dict.fromkeys(tag for tag in tags if tag and isinstance(tag, str)))
         said = error["message"] + (f" ({named})" if named else "")
+    elif isinstance(body, dict) and isinstance(body.get("detail"), str):
+        said = body["detail"]
     else:
         said = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
     # Shortened last, since a cut through a key would let its start pass.

@@ -67,6 +67,11 @@ def test_retry_after_is_obeyed(serve, tmp_path):
     assert second - first >= 0.2 and third - second >= 0.1
 
 
+def test_a_quota_that_refills_is_only_a_rate_limit(serve, tmp_path):
+    server = serve(error(429, "You exceeded your current quota", headers={"Retry-After": 0}), chat("A"))
+    assert answered(backend_for(tmp_path, server.url), questions(1)).each("text") == ["A"]
+
+
 def test_retry_after_as_a_date_or_as_nonsense():
     def wait(header):
         return fault_of(429, "", {"retry-after": header}, Key()).wait

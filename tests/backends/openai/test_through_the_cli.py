@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -77,10 +78,12 @@ def test_a_batch_survives_a_kill_at_the_moment_it_is_created(serve, tmp_path):
     server.intercept = withhold_the_id
     project = project_for(tmp_path, server, batch=True)
     with project.spawn("run") as process:
-        created.wait(120)
+        deadline = time.monotonic() + 300
+        while process.poll() is None and not created.wait(0.05) and time.monotonic() < deadline:
+            pass
         process.kill()
-    killed.set()
-    assert len(server.batches) == 1
+        killed.set()
+        assert len(server.batches) == 1, process.stdout.read()
     project.run()
     assert (len(server.calls), len(server.batched_calls)) == (1, 5)
     assert project.value("select count(*) from predictions where response = '(A)'") == 6
