@@ -93,6 +93,7 @@ def _asset(stage: str, benchmark: str, compute: Stage, **options: Any) -> dg.Ass
 
 def _predictions(session: Session, cell: Cell) -> tuple[Result, dict[str, Any]]:
     curated, result, activity = prediction.predict(session, cell)
+    session.activity[cell] = activity
     shown = ("protocol", "n_requests", "n_shortened", "input_tokens", "output_tokens", "cost", "engine")
     return result, activity | {name: result.facts[name] for name in shown} | {
         "is_sample": curated.facts["is_sample"]
@@ -116,6 +117,7 @@ def _metrics(session: Session, cell: Cell) -> tuple[Result, dict[str, Any]]:
         "score": headline.pop("value"),
         **headline,
         **{name: result.facts[name] for name in shown},
+        **(session.activity.pop(cell, None) or prediction.idle_activity(result)),
     }
 
 

@@ -132,6 +132,7 @@ def _default_settings(home: Path) -> dict[str, Any]:
     return {
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
+        "python_logs": {"python_log_level": "INFO"},  # Or every event of a run is printed, too.
         # Capturing a step's output would swallow the progress bars.
         "compute_logs": {
             "module": "dagster._core.storage.noop_compute_log_manager",

@@ -47,7 +47,7 @@ class Launcher:
         self._session = session
         self._project = session.project
         self._instance = instance
-        self._tags = {**tags, "korbench/launch": session.launch_id}
+        self._tags = {**tags, "korbench/launch": session.launch_id[:8]}
 
     @cached_property
     def _definitions(self) -> dg.Definitions:

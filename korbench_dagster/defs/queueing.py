@@ -1,5 +1,6 @@
 """Sorting runs into lanes, so that API models never wait for a GPU. Dagster's queue does the rest."""
 
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
@@ -25,6 +26,7 @@ class LaneCoordinator(QueuedRunCoordinator[dg.DagsterInstance]):
 
     @classmethod
     def from_config_value(cls, inst_data: ConfigurableClassData, config_value: Mapping[str, Any]) -> Self:
+        _quicken_backfills()
         at_once = {"gpu": max(gpu_count(), 1), "api": 4, "instant": 2}
         limits = [{"key": LANE_TAG, "value": lane, "limit": limit} for lane, limit in at_once.items()]
         defaults = {
@@ -44,6 +46,12 @@ class LaneCoordinator(QueuedRunCoordinator[dg.DagsterInstance]):
                 tags[CELERY_QUEUE_TAG] = _CELERY_QUEUES[lane]
             self._instance.add_run_tags(run.run_id, tags)
         return super().submit_run(context)
+
+
+def _quicken_backfills() -> None:
+    """The daemon advances a backfill every 30 s and has no setting for it. One takes up to four steps."""
+    if controller := sys.modules.get("dagster._daemon.controller"):
+        vars(controller)["DEFAULT_DAEMON_INTERVAL_SECONDS"] = 5
 
 
 def _lane_of(run: dg.DagsterRun) -> Lane:

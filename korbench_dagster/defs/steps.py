@@ -23,7 +23,7 @@ def failing_plainly() -> Iterator[None]:
 
 
 def column_schema(table: str) -> dict[str, Any]:
-    columns = [dg.TableColumn(name, sql, text) for name, (sql, text) in BASE_TABLES[table].columns.items()]
+    columns = [_column(name, sql, text) for name, (sql, text) in BASE_TABLES[table].columns.items()]
     return {"dagster/column_schema": dg.TableSchema(columns)}
 
 
@@ -44,9 +44,14 @@ def table_metadata(store: Store, file: str, comments: Mapping[str, str] | None =
         names = dg.TableSchema([dg.TableColumn(name) for name in parquet.schema_arrow.names])
         metadata["preview"] = dg.MetadataValue.table(records, names)
     if comments is not None:
-        columns = [dg.TableColumn(f.name, str(f.type), comments.get(f.name)) for f in parquet.schema_arrow]
+        columns = [_column(f.name, str(f.type), comments.get(f.name)) for f in parquet.schema_arrow]
         metadata["dagster/column_schema"] = dg.TableSchema(columns)
     return metadata
+
+
+def _column(name: str, kind: str, comment: str | None) -> dg.TableColumn:
+    # The UI reads it as Markdown, which drops what looks like a tag.
+    return dg.TableColumn(name, kind, comment and comment.replace("<", "&lt;"))
 
 
 def _previewed(value: Any) -> str | None:

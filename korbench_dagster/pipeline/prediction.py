@@ -34,13 +34,13 @@ def predict(session: Session, cell: Cell, *, may_call: bool = True) -> tuple[Res
         if stored and stored.facts["n_failed"] and may_call:
             stored = None
         if stored and stored.inputs == now:
-            return curated, stored, _idle(stored)
+            return curated, stored, idle_activity(stored)
         prompts = session.prompts(cell, curated, protocol)
         cache = answering.cache_name(backend, kind_of(protocol))
         asked = fingerprint([prompts.digest, cache, protocol, curated.facts["is_sample"]])
         # A replay model checks its rows against the items, and costs nothing to ask again.
         if stored and stored.facts["asked"] == asked and backend.cached:
-            return curated, project.store.save(key, replace(stored, inputs=now)), _idle(stored)
+            return curated, project.store.save(key, replace(stored, inputs=now)), idle_activity(stored)
         answers = answering.answer(session, cell, curated, protocol, prompts.requests, may_call=may_call)
         responses = answers.responses
         rows = map(_row, prompts.requests, responses)
@@ -85,7 +85,7 @@ def load_responses(project: Project, predictions: Result) -> list[Response]:
     ]
 
 
-def _idle(result: Result) -> dict[str, Any]:
+def idle_activity(result: Result) -> dict[str, Any]:
     return {
         "model_calls": 0,
         "cache_hits": result.facts["n_requests"],

@@ -43,6 +43,7 @@ class Session:
     launch_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     log: Callable[[str], None] = lambda message: None
     progress: Callable[[Cell, int, int], None] = lambda cell, done, total: None
+    activity: dict[Cell, dict[str, Any]] = field(default_factory=dict)  # what its predictions took
     _in_use: dict[str, Backend[Any]] = field(default_factory=dict)
     _items: dict[str, tuple[str, Items]] = field(default_factory=dict)
     _prompts: OrderedDict[tuple[Any, ...], Prompts] = field(default_factory=OrderedDict)
