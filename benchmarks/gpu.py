@@ -28,7 +28,8 @@ import torch
 import transformers
 from arithmetic import multiply_rate, seconds_for, useful_operations
 
-from korbench_dagster.backends.transformers.engine import Engine, free_memory
+from korbench_dagster.backends.transformers.engine import Engine
+from korbench_dagster.backends.transformers.memory import free_memory
 from korbench_dagster.backends.transformers.tree import Span
 
 SPEED_TARGET = 5

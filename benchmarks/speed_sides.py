@@ -110,7 +110,7 @@ def measure_arithmetic(model: str, threads: int, requests: list[Request]) -> tup
     import transformers
     from arithmetic import multiply_rate, useful_operations
 
-    from korbench_dagster.backends.transformers import cpu_kernels
+    from korbench_dagster.backends.transformers import cpu_kernels, memory
     from korbench_dagster.backends.transformers.tree import Span
 
     torch.set_num_threads(threads)
@@ -122,7 +122,7 @@ def measure_arithmetic(model: str, threads: int, requests: list[Request]) -> tup
     ]
     kernels = {"torch.matmul": torch.matmul}
     if cpu_kernels.suits(torch.zeros(1)):
-        cpu_kernels.keep_freed_memory()
+        memory.keep_freed_memory()
         kernels["oneDNN"] = cpu_kernels.linear
     cpu = torch.device("cpu")
     rates = {

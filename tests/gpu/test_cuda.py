@@ -11,8 +11,9 @@ import pytest
 import torch
 
 from korbench_dagster.backends.transformers import attention
-from korbench_dagster.backends.transformers.engine import Engine, free_memory
+from korbench_dagster.backends.transformers.engine import Engine
 from korbench_dagster.backends.transformers.generation import Decoding, Prompt
+from korbench_dagster.backends.transformers.memory import free_memory
 from korbench_dagster.backends.transformers.tree import Span
 from tests.backends.transformers.support import (
     ask,

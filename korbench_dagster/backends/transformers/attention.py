@@ -73,14 +73,15 @@ def run_pass(model: Any, current: Pass, tokens: Tensor, positions: Tensor, keep:
     return logits
 
 
-def check_supported(model: Any) -> None:
-    """Refuses what a short probe cannot reveal, because it only matters on long prompts."""
+def why_unsupported(model: Any) -> str | None:
+    """Finds what a short probe cannot reveal, because it only matters on long prompts."""
     config = model.config.get_text_config()
-    if not getattr(model, "_supports_attention_backend", False):
-        raise UnsupportedModelError("it has no attention interface")
+    if model.config.is_encoder_decoder or not getattr(model, "_supports_attention_backend", False):
+        return "it has no causal attention interface"
     other_layers = set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}
     if other_layers or getattr(model, "_is_stateful", False) or getattr(config, "attention_chunk_size", None):
-        raise UnsupportedModelError("it has layers other than full or sliding attention")
+        return "it has layers other than full or sliding attention"
+    return None
 
 
 def _attention(

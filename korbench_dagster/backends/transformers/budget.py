@@ -57,10 +57,3 @@ def size_budget(model: Any, tokens: int | None = None, rows: int | None = None) 
 
 def _cuda_devices(model: Any) -> set[torch.device]:
     return {parameter.device for parameter in model.parameters() if parameter.device.type == "cuda"}
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has an exception type for it."""
-    text = str(error).lower()
-    typed = isinstance(error, (torch.OutOfMemoryError, MemoryError))
-    return typed or "out of memory" in text or "can't allocate memory" in text

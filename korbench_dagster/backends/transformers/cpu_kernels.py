@@ -3,8 +3,7 @@
 torch sends them to MKL, which runs at half the speed on AMD processors. Only the order of additions differs.
 """
 
-import ctypes
-import platform
+import os
 from functools import cache
 from typing import Any
 
@@ -12,15 +11,27 @@ import torch
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
+from korbench_dagster.backends.transformers.memory import trim_heap
+
+# oneDNN compiles a kernel of about 1 MB for each shape, and by default keeps a thousand of them.
+_KERNELS_KEPT = 64
+# Attention takes two kernels a block. Those of one pass must all stay, or every layer would compile them.
+BLOCKS_PER_PASS = 24
+_SMALLEST_WEIGHT = 1 << 16  # elements; for less, compiling costs more than it saves
+
 
 @cache
 def _is_available() -> bool:
     """The operator is private to torch, so it is tried before it is trusted."""
     if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         return False
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, str(_KERNELS_KEPT))
     rows = torch.arange(24, dtype=torch.float32).view(2, 3, 4)
+    weight, bias = rows[0], rows[1, :, 0].clone()
     try:
-        return torch.equal(linear(rows, rows[0], rows[0, :, 0].clone()), rows @ rows[0].T + rows[0, :, 0])
+        products = (linear(rows, form, bias) for form in (weight, _pack(weight), _pack(weight).to_dense()))
+        return all(torch.equal(product, rows @ weight.T + bias) for product in products)
     except (AttributeError, RuntimeError):
         return False
 
@@ -34,9 +45,27 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return product
 
 
+def _pack(weight: Tensor) -> Tensor:
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
+    return packed
+
+
 class _Linear(torch.nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias) if input.numel() else super().forward(input)
+
+
+class _PackedLinear(torch.nn.Linear):
+    """Holds its weight in the kernel's own layout, which saves a sixth of a generation step."""
+
+    packed: Tensor
+
+    @property
+    def weight(self) -> Tensor:  # type: ignore[override]
+        return self.packed.to_dense()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.packed, self.bias) if input.numel() else super().forward(input)
 
 
 class _TransposedLinear(Conv1D):
@@ -44,22 +73,22 @@ class _TransposedLinear(Conv1D):
         return linear(x, self.weight.T, self.bias)
 
 
-@cache
-def keep_freed_memory() -> None:
-    """Left alone, glibc hands each layer's activations back to the kernel, and faults them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 256 << 20)
-
-
-def adopt(model: Any) -> None:
-    """Reroutes the model's linear layers. Their weights stay as they are, so this takes no memory."""
-    faster: dict[type, type] = {torch.nn.Linear: _Linear, Conv1D: _TransposedLinear}
+def adopt(model: Any, *, pack: bool) -> None:
+    """Reroutes the model's linear layers. No second copy of a weight is kept."""
+    head = model.get_output_embeddings()
     for module in model.modules():
-        if type(module) in faster and suits(module.weight):
-            module.__class__ = faster[type(module)]
+        is_linear = type(module) in (torch.nn.Linear, Conv1D)
+        if not is_linear or module.weight.numel() < _SMALLEST_WEIGHT or not suits(module.weight):
+            continue
+        if type(module) is Conv1D:
+            module.__class__ = _TransposedLinear
+        elif pack and module is not head:  # The head often shares its weight with the embeddings.
+            module.packed = _pack(module.weight.data)
+            del module.weight
+            module.__class__ = _PackedLinear
+            trim_heap()
+        else:
+            module.__class__ = _Linear
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:

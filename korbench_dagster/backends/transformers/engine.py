@@ -1,6 +1,5 @@
 """Token-level inference on a loaded model: picks the fastest path that is right, and survives low memory."""
 
-import gc
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -9,8 +8,10 @@ from typing import Any, TypeVar
 import torch
 
 from korbench_dagster.backends.transformers import batches, cpu_kernels, scorers, verification
-from korbench_dagster.backends.transformers.budget import is_out_of_memory, size_budget
+from korbench_dagster.backends.transformers.attention import why_unsupported
+from korbench_dagster.backends.transformers.budget import size_budget
 from korbench_dagster.backends.transformers.generation import Decoding, Generated, Prompt, generate
+from korbench_dagster.backends.transformers.memory import free_memory, is_out_of_memory, keep_freed_memory
 from korbench_dagster.backends.transformers.tree import Span, Tokens, group_by_prefix
 from korbench_dagster.errors import KorbenchError
 
@@ -31,8 +32,9 @@ class Engine:
     ) -> None:
         self.model = model
         if not plain and model.device.type == "cpu":
-            cpu_kernels.adopt(model)
-            cpu_kernels.keep_freed_memory()
+            # State-space and T5 layers read their weights directly, which would unpack them on every call.
+            cpu_kernels.adopt(model, pack=why_unsupported(model) is None)
+            keep_freed_memory()
         self.budget = size_budget(model, batch_tokens, batch_size)
         self._plain = plain
         self._shareable_length = _shareable_length(model.config.get_text_config())
@@ -159,12 +161,6 @@ class Engine:
                 except Exception as error:  # However an unknown architecture objects, a slower path remains.
                     logger.info("The %s path does not suit this model: %s", path.name, error)
         return plain
-
-
-def free_memory() -> None:
-    gc.collect()
-    if torch.cuda.is_initialized():
-        torch.cuda.empty_cache()
 
 
 def _shareable_length(config: Any) -> float:

@@ -9,7 +9,6 @@ import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
 
-from korbench_dagster.backends.transformers.budget import is_out_of_memory
 from korbench_dagster.backends.transformers.checkpoints import (
     Checkpoint,
     Parts,
@@ -17,6 +16,7 @@ from korbench_dagster.backends.transformers.checkpoints import (
     has_tokenizer,
 )
 from korbench_dagster.backends.transformers.devices import Lease
+from korbench_dagster.backends.transformers.memory import is_out_of_memory
 from korbench_dagster.backends.transformers.settings import TransformersSettings
 from korbench_dagster.errors import KorbenchError
 
@@ -152,7 +152,7 @@ def _merge_adapter(model: Any, adapter: Checkpoint) -> Any:
 def _detach_from_files(model: Any) -> None:
     """On the CPU, weights stay mapped from their file, so overwriting it would change them."""
     for tensor in (*model.parameters(), *model.buffers()):
-        if tensor.device.type == "cpu":
+        if tensor.is_cpu and not tensor.untyped_storage().resizable():
             tensor.data = tensor.data.clone()
 
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from korbench_dagster.backends.transformers import loading
 from korbench_dagster.backends.transformers.checkpoints import Parts
-from korbench_dagster.backends.transformers.engine import Engine, free_memory
+from korbench_dagster.backends.transformers.engine import Engine
 from korbench_dagster.backends.transformers.generation import Decoding, NotANumberError, Prompt
+from korbench_dagster.backends.transformers.memory import free_memory
 from korbench_dagster.backends.transformers.prompts import Fitted, Prompter
 from korbench_dagster.backends.transformers.settings import TransformersSettings
 from korbench_dagster.errors import KorbenchError

@@ -19,14 +19,15 @@ from korbench_dagster.backends.transformers.attention import (
     Mask,
     Pass,
     Store,
-    check_supported,
+    UnsupportedModelError,
     masked_attention,
     run_pass,
+    why_unsupported,
 )
 from korbench_dagster.backends.transformers.budget import Budget
 from korbench_dagster.backends.transformers.tree import NO_TOKENS, Block, Tokens, Tree, build_tree
 
-_LARGE_BLOCK = 30_000  # scores per key head; below it, one fused call beats a call per head
+_LARGE_BLOCK = 10_000  # queries times keys; below it, one fused call beats a call per head
 # Told, per layer, the keys and values of the path that ends at a block's last node.
 PathListener = Callable[[Layer, int, Tensor, Tensor], None]
 
@@ -37,7 +38,8 @@ def to_device(array: Tokens, device: torch.device) -> Tensor:
 
 class Walker:
     def __init__(self, model: Any, budget: Budget) -> None:
-        check_supported(model)
+        if reason := why_unsupported(model):
+            raise UnsupportedModelError(reason)
         self.model = model
         self.budget = budget
         self.path = Store()
@@ -63,7 +65,11 @@ class Walker:
             nodes = _between(wanted, start, stop)
             # A model's head cannot take zero rows.
             keep = nodes - start if len(nodes) else np.zeros(1, dtype=np.int64)
-            current = _TreePass(self.path, [_prepare(tree, b, wanted, device) for b in blocks], listener)
+            prepared = [_prepare(tree, block, wanted, device) for block in blocks]
+            by_size = sorted(prepared, key=lambda one: -one.mask.visible.numel())
+            for one in by_size[: cpu_kernels.BLOCKS_PER_PASS]:
+                one.is_large = one.mask.visible.numel() >= _LARGE_BLOCK
+            current = _TreePass(self.path, prepared, listener)
             tokens, positions = (to_device(a[start:stop], device) for a in (tree.tokens, tree.depth))
             with _only_rows(self._last_mlp, to_device(keep, device)):
                 logits = run_pass(self.model, current, tokens, positions, keep.tolist())
@@ -95,6 +101,7 @@ class _PreparedBlock:
     has_outputs: bool
     moved_to: int  # where the block's surviving nodes go on the path
     moved_from: Tensor | None  # their positions in the block; None if they are in place already
+    is_large: bool = False
 
 
 def _prepare(tree: Tree, block: Block, wanted: Tokens, device: torch.device) -> _PreparedBlock:
@@ -150,8 +157,7 @@ def _attend_block(
 ) -> None:
     """`query` and `into` are (key heads, query heads of each, tokens, size)."""
     mask = prepared.mask.for_layer(layer, query)
-    is_large = query.shape[1] * mask.numel() >= _LARGE_BLOCK
-    if is_large and layer.softcap is None and cpu_kernels.suits(query):
+    if prepared.is_large and layer.softcap is None and cpu_kernels.suits(query):
         mask = mask if layer.window else mask[:, prepared.common_keys :]
         scale = layer.scale or query.shape[-1] ** -0.5
         for head in range(len(keys)):

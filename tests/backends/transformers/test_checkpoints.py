@@ -89,11 +89,16 @@ def test_a_model_is_loaded_once_and_again_after_its_weights_are_overwritten(tmp_
     assert ask(backend, scoring())[0].logprobs == expected_of(tiny_model(seed=1))
 
 
-def test_overwriting_the_weights_during_a_cell_does_not_change_its_answers(tmp_path):
-    weights = save_tiny_model(tmp_path / "model") / "model.safetensors"
+@pytest.mark.parametrize(
+    ("name", "save"), [("model.safetensors", save_file), ("pytorch_model.bin", torch.save)]
+)
+def test_overwriting_the_weights_during_a_cell_does_not_change_its_answers(tmp_path, name, save):
+    (save_tiny_model(tmp_path / "model") / "model.safetensors").unlink()
+    for seed, file in enumerate((tmp_path / "model" / name, tmp_path / name)):
+        save(tiny_model(seed=seed).state_dict(), file)
     answers = make_backend(tmp_path, engine="plain").answer([scoring("가:"), scoring()], make_job())
     assert next(answers)[0] == 0
-    weights.write_bytes((save_tiny_model(tmp_path / "new", seed=1) / weights.name).read_bytes())
+    (tmp_path / "model" / name).write_bytes((tmp_path / name).read_bytes())
     assert next(answers)[1].logprobs == expected_of(tiny_model())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from korbench_dagster.backends.transformers import scorers
+from korbench_dagster.backends.transformers import cpu_kernels, scorers
 from korbench_dagster.backends.transformers.engine import Engine
 from korbench_dagster.backends.transformers.generation import Decoding, Prompt
 from korbench_dagster.backends.transformers.tree import Span, group_by_prefix
@@ -66,6 +66,28 @@ def test_long_shared_shots_change_no_score_and_no_reply(family):
     engine = Engine(model, batch_size=4)
     groups = group_by_prefix(sequences, engine.budget.least_shared)
     assert [(shared, len(places)) for shared, places in groups] == [(300, 9), (260, 8), (0, 2)]
+    assert scores(engine, spans) == pytest.approx(expected_scores, abs=5e-4)
+    assert generations(engine, prompts) == expected_replies
+
+
+@pytest.mark.parametrize(
+    ("family", "size"),
+    [
+        ("qwen2", {"hidden_size": 256, "intermediate_size": 512, "initializer_range": 0.05}),
+        ("gpt2", {"n_embd": 256, "initializer_range": 0.05}),
+        ("umt5", {"d_model": 256, "d_ff": 512, "initializer_factor": 0.3}),
+    ],
+)
+def test_layers_wide_enough_for_onednn_give_the_same_answers(family, size):
+    model, spans, prompts = tiny_model(family, **size), make_spans(items=2), make_prompts()[:2]
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):
+            torch.nn.init.normal_(parameter, std=0.1)
+    expected_scores = [direct_score(model, *span) for span in spans]
+    expected_replies = [direct_generation(model, prompt.tokens, prompt.max_tokens) for prompt in prompts]
+    engine = Engine(model)
+    rerouted = any(type(module).__module__ == cpu_kernels.__name__ for module in model.modules())
+    assert rerouted == cpu_kernels.suits(torch.zeros(1))
     assert scores(engine, spans) == pytest.approx(expected_scores, abs=5e-4)
     assert generations(engine, prompts) == expected_replies
 

@@ -1,0 +1,42 @@
+"""Holding on to freed memory while a model runs, and giving it back afterwards."""
+
+import ctypes
+import gc
+import platform
+from functools import cache
+
+import torch
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def keep_freed_memory() -> None:
+    """Left alone, glibc hands each layer's activations back to the kernel, and faults them in again."""
+    if libc := _glibc():
+        libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_TRIM_THRESHOLD, 256 << 20)
+
+
+def trim_heap() -> None:
+    """Weights are allocated by the loader's threads, whose freed memory no other thread would reuse."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
+def free_memory() -> None:
+    gc.collect()
+    trim_heap()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has an exception type for it."""
+    text = str(error).lower()
+    typed = isinstance(error, (torch.OutOfMemoryError, MemoryError))
+    return typed or "out of memory" in text or "can't allocate memory" in text
