@@ -4,6 +4,7 @@ import dagster as dg
 
 from korbench_dagster.defs.automation import sensors
 from korbench_dagster.defs.cell_assets import cell_assets
+from korbench_dagster.defs.report_asset import report
 from korbench_dagster.defs.resources import session_resource
 from korbench_dagster.defs.source_assets import curated_asset, models, ratings, raw_asset
 from korbench_dagster.defs.table_assets import table_assets
@@ -21,9 +22,10 @@ def build_definitions(project: Project, session: Session | None = None) -> dg.De
     evaluate = dg.define_asset_job("evaluate", [*items, *cells], description="One model at one shot count.")
     prepare = dg.define_asset_job("prepare", items, description="Fetches and checks the benchmarks.")
     publish = dg.define_asset_job("publish", [tables], description="Builds the tables of korbench.duckdb.")
+    write_report = dg.define_asset_job("write_report", [report], description="Writes report.html.")
     return dg.Definitions(
-        assets=[models, ratings, *items, *cells, tables],
-        jobs=[publish, *([prepare, evaluate] if items else [])],
+        assets=[models, ratings, *items, *cells, tables, report],
+        jobs=[publish, write_report, *([prepare, evaluate] if items else [])],
         sensors=sensors(project.root, evaluate) if items else [],
         resources={"session": session or session_resource(project.root)},
         # One process for a run loads its model once, and a failing benchmark still fails alone.

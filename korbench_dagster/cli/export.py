@@ -1,0 +1,95 @@
+"""korbench export"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from korbench_dagster.cli.common import (
+    BenchmarkOption,
+    ModelOption,
+    ProjectOption,
+    ShotsOption,
+    open_project,
+    open_results,
+    select_cells,
+)
+from korbench_dagster.cli.terminal import note, say, warn
+
+if TYPE_CHECKING:
+    from korbench_dagster.export.selection import Selection
+    from korbench_dagster.project import Project
+
+NoItemTextOption = Annotated[
+    bool,
+    typer.Option(
+        "--no-item-text",
+        help="Leave out item text (prompts, questions, options and responses), as licences may require.",
+    ),
+]
+_EXCEL_ROWS = 1_048_575
+
+
+def export(
+    output_format: Annotated[
+        Literal["csv", "parquet", "json", "markdown", "duckdb"] | None,
+        typer.Option("--format", help="Default: as --output is named, else csv."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A folder or a file. Default: the project's exports/."),
+    ] = None,
+    table: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--table",
+            "-t",
+            help="Only this table. Repeatable. Default: all, or for a single CSV or "
+            "Parquet file the leaderboard.",
+        ),
+    ] = None,
+    no_item_text: NoItemTextOption = False,
+    model: ModelOption = None,
+    benchmark: BenchmarkOption = None,
+    shots: ShotsOption = None,
+    project: ProjectOption = None,
+) -> None:
+    """Write the results to files, with what is needed to repeat them."""
+    from korbench_dagster.export import writing
+
+    output = output and output.expanduser()
+    name, opened = writing.format_of(output_format, output), open_project(project)
+    with open_selection(opened, model, benchmark, shots, no_item_text) as selection:
+        written = writing.export(opened, selection, name, output, table or [])
+        for path in written if name == "csv" else ():
+            held = path.stem if len(written) > 1 else (table or ["leaderboard"])[0]
+            if selection.rows(f'SELECT 1 FROM "{held}" OFFSET {_EXCEL_ROWS} LIMIT 1'):
+                warn(f"{path} has more rows than Excel shows. Narrow it with --model or --benchmark.")
+    folder = written[0].parent
+    say(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} tables to {folder}")
+    if len(written) > 1:
+        say(", ".join(path.name for path in written))
+    if selection.withheld and not table and name != "markdown":
+        note(f"Left out the project's own tables, which may hold item text: {', '.join(selection.withheld)}.")
+    if no_item_text and folder == (output or opened.root / writing.FOLDER):
+        others = [path.name for path in writing.other_exports(written)]
+        if others:
+            listed = ", ".join(others[:3]) + (", ..." if len(others) > 3 else "")
+            warn(f"{folder} also holds {listed}, which this export did not write. They may hold item text.")
+
+
+@contextmanager
+def open_selection(
+    project: "Project",
+    models: list[str] | None,
+    benchmarks: list[str] | None,
+    shots: list[int] | None,
+    no_item_text: bool,
+) -> Iterator["Selection"]:
+    from korbench_dagster.export.selection import Selection
+
+    cells = select_cells(project, models, benchmarks, shots) if models or benchmarks or shots else None
+    with open_results(project.root) as connection:
+        yield Selection(connection, cells, item_text=not no_item_text)
