@@ -3,6 +3,7 @@
 import re
 
 from korbench_dagster.benchmarks.kite.checks.answer import QUOTED, Answer, Verdict, cite
+from korbench_dagster.benchmarks.kite.checks.conversion import letters
 from korbench_dagster.benchmarks.kite.instructions import words_of
 from korbench_dagster.korean.morphology import is_korean, says_something
 from korbench_dagster.korean.particles import words_with_particles
@@ -16,6 +17,9 @@ def postposition_drop(answer: Answer, case_only: bool = False) -> Verdict:
     text = QUOTED.sub(lambda m: "''" if " " in m[0] and m[0][1:-1] in answer.prompt else m[0], answer.body)
     if not is_korean(text) or not says_something(text):
         return Verdict(False, "It is not an answer in Korean.")
+    said = letters(text).replace(letters(answer.argument("end_phrase") or ""), "")
+    if said in letters(answer.prompt):
+        return Verdict(False, "It only copies the prompt.")
     if len(text) < _SHORT and _REFUSAL.search(text):
         return Verdict(False, "It declines to answer.")
     demanded = {part for i in answer.instructions for word in words_of(i) for part in word.split()}
