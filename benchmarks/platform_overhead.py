@@ -2,9 +2,9 @@
 
     python benchmarks/platform_overhead.py [--models 2 20]
 
-The made-up project has random baselines x 5 shot counts x 5 benchmarks of 1,500 items. Each figure is the wall
-time of a whole process. A full run is held against the same graph and runs with empty assets, on Dagster's
-default storage and on the event log that korbench sets up.
+The made-up project has random baselines x 5 shot counts x 5 benchmarks of 1,500 items. Each figure is the
+wall time of a whole process. A full run is held against the same graph and runs with empty assets, on
+Dagster's default storage and on the event log that korbench sets up.
 """
 
 import argparse

@@ -194,6 +194,12 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 
 def _validate(kind: type[T], entry: dict[str, Any], where: str) -> T:
     hints = typing.get_type_hints(kind)
+    for key, value in entry.items():  # YAML reads `yes` and `on` as true, which pydantic would take for 1.
+        kinds = str(hints.get(key, "bool"))
+        values = value if isinstance(value, list) else [value]
+        if any(isinstance(part, bool) for part in values) and not re.search("bool|Any", kinds):
+            path = ".".join(filter(None, [where, key]))
+            raise KorbenchError(f"{path} cannot be true or false. Give a number, or put text in quotes.")
     # `shots: 5` and `subsets: history` can only mean a list of one.
     listed = {
         key: [value] if isinstance(value, str | int) and _is_only_a_list(hints.get(key)) else value

@@ -1,5 +1,6 @@
 """korbench run"""
 
+import signal
 from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -41,6 +42,7 @@ def run(
         warn(f"{entry} matches no completely written checkpoint yet.")
     if not (opened.config.models and opened.benchmarks):
         raise KorbenchError("There is nothing to evaluate. korbench.yaml needs a model and a benchmark.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         succeeded = _run(opened, cells)
     except KeyboardInterrupt:

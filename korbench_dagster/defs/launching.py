@@ -11,7 +11,7 @@ import dagster as dg
 
 from korbench_dagster.defs import observation
 from korbench_dagster.defs.graph import build_definitions
-from korbench_dagster.defs.instance import fail_dead_runs, heartbeat, open_instance
+from korbench_dagster.defs.instance import fail_dead_runs, heartbeat, make_runs_reexecutable, open_instance
 from korbench_dagster.defs.partitions import partition_of
 from korbench_dagster.defs.queueing import LANE_TAG
 from korbench_dagster.defs.table_assets import published_version
@@ -24,6 +24,7 @@ from korbench_dagster.pipeline.tables import Publication
 from korbench_dagster.project import Cell
 from korbench_dagster.warehouse.store import Result
 
+_INTERRUPTIONS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -38,6 +39,7 @@ class CellOutcome:
 def launcher(session: Session) -> Iterator["Launcher"]:
     with open_instance(session.project) as instance, heartbeat(session.project) as tags, closing(session):
         fail_dead_runs(instance)
+        make_runs_reexecutable(instance)
         observation.sync_partitions(instance, session.project)
         yield Launcher(session, instance, tags)
 
@@ -119,7 +121,7 @@ class Launcher:
         partition: str | None = None,
         tags: Mapping[str, str] = {},
     ) -> dg.ExecuteInProcessResult:
-        return self._definitions.resolve_job_def(job).execute_in_process(
+        result = self._definitions.resolve_job_def(job).execute_in_process(
             _QUIET,
             instance=self._instance,
             partition_key=partition,
@@ -127,6 +129,11 @@ class Launcher:
             tags={**self._tags, **tags},
             raise_on_error=False,
         )
+        # Dagster turns Ctrl-C and SIGTERM into a failure, after which the next run would go on spending.
+        errors = [getattr(event.event_specific_data, "error", None) for event in result.all_events]
+        if any(error and error.cls_name in _INTERRUPTIONS for error in errors):
+            raise KeyboardInterrupt
+        return result
 
     def _outcome(self, cell: Cell, result: dg.ExecuteInProcessResult) -> CellOutcome:
         facts: dict[str, Any] = {}

@@ -23,7 +23,8 @@ from korbench_dagster.warehouse.store import Result
 @dataclass(frozen=True)
 class Answers:
     responses: list[Response]  # one for each request
-    fresh: list[Response]  # those that the model was asked for just now
+    fresh: list[Response]  # those that a real model was asked for just now
+    cache_hits: int
     seconds: float
 
     def activity(self) -> dict[str, Any]:
@@ -31,7 +32,7 @@ class Answers:
         tokens = sum(response.input_tokens + response.output_tokens for response in self.fresh)
         return {
             "model_calls": len(self.fresh),
-            "cache_hits": len(self.responses) - len(self.fresh),
+            "cache_hits": self.cache_hits,
             "tokens_per_second": round(tokens / max(self.seconds, 1e-9), 1),
             "spent": sum(response.cost for response in self.fresh),
         }
@@ -42,9 +43,9 @@ def cache_name(backend: Backend[Any], kind: Kind) -> str:
 
 
 def uncached(project: Project, backend: Backend[Any], requests: Sequence[Request]) -> list[Request]:
-    """The distinct requests that the model would have to answer."""
+    """The distinct requests that would be model calls. Baselines and replays make none."""
     if not backend.cached:
-        return list(requests)
+        return []
     by_key = {backend.request_key(request): request for request in requests}
     found = ResponseCache(project.store.cache_folder / cache_name(backend, requests[0].kind)).find(by_key)
     return [request for key, request in by_key.items() if key not in found]
@@ -102,8 +103,10 @@ def answer(
                     response_cache.add(asked[index], response)
                 session.progress(cell, done, len(asked))
     lost = Response(status="failed", detail="The back end returned nothing for it.")
-    fresh = [known.get(key, lost) for key in asked]
-    return Answers([known.get(key, lost) for key in keys], fresh, time.monotonic() - started)
+    fresh = [known.get(key, lost) for key in asked if backend.cached]
+    return Answers(
+        [known.get(key, lost) for key in keys], fresh, len(keys) - len(asked), time.monotonic() - started
+    )
 
 
 def _refuse_unusable(cell: Cell, request: Request, response: Response) -> None:

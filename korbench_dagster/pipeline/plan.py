@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.errors import KorbenchError, explain
 from korbench_dagster.pipeline import inputs, sources
 from korbench_dagster.pipeline.aggregation import aggregation_inputs
 from korbench_dagster.pipeline.curation import curation_inputs, refuse_failed_checks
@@ -75,7 +75,7 @@ class Planner:
             return CellPlan(cell, "fresh", result=result)
         failure = last_failure(store, cell if outdated.stage in CELL_STAGES else cell.benchmark)
         if outdated.is_error or outdated.is_retry or failure:
-            reason = outdated.reason if outdated.is_error or not failure else failure
+            reason = outdated.reason if outdated.is_error or not failure else f"last run: {failure}"
             return CellPlan(cell, "failed", reason, outdated, result)
         if store.record_path(cell.key("metrics")).exists():
             return CellPlan(cell, "stale", outdated.reason, outdated, result)
@@ -86,16 +86,16 @@ class Planner:
         if name not in self._benchmarks:
             try:
                 self._benchmarks[name] = self._look_at(name)
-            except KorbenchError as error:
-                self._benchmarks[name] = Outdated("raw", str(error), is_error=True)
+            except (KorbenchError, OSError) as error:
+                self._benchmarks[name] = Outdated("raw", explain(error), is_error=True)
         return self._benchmarks[name]
 
     def model(self, name: str) -> inputs.Inputs:
         if name not in self._models:
             try:
                 self._models[name] = inputs.of_model(self.project.backends[name])
-            except KorbenchError as error:
-                self._models[name] = error
+            except (KorbenchError, OSError) as error:
+                self._models[name] = KorbenchError(explain(error))
         found = self._models[name]
         if isinstance(found, KorbenchError):
             raise found

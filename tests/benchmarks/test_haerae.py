@@ -156,7 +156,7 @@ def test_the_real_files(tmp_path):
     defects = "SELECT count(*) FROM errata WHERE benchmark = 'haerae' AND kind = '{}'"
     assert [project.value(defects.format(kind)) for kind in ("missing_passage", "doubtful_gold")] == [98, 1]
     same_prompts = """
-        SELECT count(*) FROM predictions a JOIN predictions b USING (item_id, prompt)
-        WHERE a.benchmark < b.benchmark AND item_id LIKE 'general%'
+        SELECT count(DISTINCT b.item_id) FROM predictions a JOIN predictions b USING (prompt)
+        WHERE a.benchmark < b.benchmark AND b.item_id LIKE 'general%'
     """
     assert project.value(same_prompts) == 20

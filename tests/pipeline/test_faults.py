@@ -44,13 +44,16 @@ def run_statuses(project):
         return [run.status for run in instance.get_runs()]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_repeats_only_what_was_in_flight(tmp_path, server, stop):
     project, release = (
         haerae_project(tmp_path, {"api": api_model(server, concurrency=1)}, rows=10),
         threading.Event(),
     )
     server.steps = [chat("1")] * 6 + [lambda call: release.wait(60) and chat("1"), chat("1")]
+    project.config["shots"] = [0, 1]
+    project.write("later/HAERAE-Bench-v1-HI.csv", as_csv(haerae_rows(2, "HI")))
+    project.config["benchmarks"]["later"] = {"type": "haerae", "path": "later"}
     run = project.spawn("run")
     wait_until(lambda: len(server.calls) == 7, "the seventh call")
     wait_until(lambda: project.status()["api", "gk", 0]["model_calls"] == 4, "six cached responses")
@@ -58,7 +61,10 @@ def test_a_stopped_run_repeats_only_what_was_in_flight(tmp_path, server, stop):
     threading.Timer(1, release.set).start()
     text = run.communicate()[0]
     assert run.returncode != 0 and "Traceback" not in text
-    assert ("Finished work is kept" in text) == (stop == signal.SIGINT)
+    assert ("Finished work is kept" in text) == (stop != signal.SIGKILL), text
+    assert len(server.calls) == 7
+    del project.config["benchmarks"]["later"]
+    project.config["shots"] = [0]
     project.run()
     assert len(server.calls) <= 11
     assert project.value("SELECT count(*) FROM predictions WHERE response = '1'") == 10
