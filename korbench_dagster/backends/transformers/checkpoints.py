@@ -99,7 +99,7 @@ def base_of_adapter(folder: Path) -> str | None:
         if base := json.loads((folder / ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"]:
             return str(base)
     raise KorbenchError(
-        f"{folder / ADAPTER_CONFIG} names no base model. "
+        f"{folder / ADAPTER_CONFIG} is not valid JSON, or names no base model. "
         "Set `model` to the base and `adapter` to this folder."
     )
 

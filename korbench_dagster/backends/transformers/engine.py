@@ -152,7 +152,8 @@ class Engine:
         if self._plain:
             return plain
         with torch.inference_mode():
-            reference = values_of(plain)
+            # Through `_surviving`, since memory can run out here as anywhere else.
+            ((_, reference),) = self._surviving(lambda _: enumerate([values_of(plain)]), [plain], [0])
             for path in fast:
                 try:
                     if verification.agrees(values_of(path), reference, self.model.dtype):

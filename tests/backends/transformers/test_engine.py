@@ -189,6 +189,13 @@ def test_running_out_of_memory_shrinks_the_batch_and_goes_on():
     assert engine.budget.tokens < 50
 
 
+def test_running_out_of_memory_while_the_paths_are_checked_is_a_clear_error():
+    model = tiny_model()
+    limit_memory(model, 0)
+    with pytest.raises(KorbenchError, match="out of memory"):
+        scores(Engine(model, batch_tokens=2, batch_size=1), make_spans())
+
+
 def test_running_out_of_memory_at_the_smallest_batch_is_a_clear_error():
     model = tiny_model()
     engine = Engine(model, batch_tokens=4, batch_size=1)
