@@ -10,6 +10,7 @@ from typing import Any
 
 import dagster as dg
 import yaml
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
 from dagster_shared.check import CheckError
 from filelock import FileLock, Timeout
 
@@ -49,11 +50,23 @@ def open_instance(project: Project) -> dg.DagsterInstance:
             instance = dg.DagsterInstance.from_config(str(home))
             instance.get_runs(limit=1)
             instance.get_asset_keys(limit=1)
+            _ = instance.run_launcher  # Dagster loads each part when it is first used.
         except Exception as error:
             if problem := _explain_unusable(project, home, error):
                 raise KorbenchError(problem) from error
             raise
     return instance
+
+
+def make_runs_reexecutable(instance: dg.DagsterInstance) -> None:
+    """The UI re-executes only runs that name their code location, which in-process ones do not."""
+    create = instance.create_run_for_job
+    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(LOCATION), "__repository__")
+
+    def create_with_origin(job_def: dg.JobDefinition, **options: Any) -> dg.DagsterRun:
+        return create(job_def, **options | {"remote_job_origin": repository.get_job_origin(job_def.name)})
+
+    vars(instance)["create_run_for_job"] = create_with_origin
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from typing import Any
 
 import dagster as dg
 from celery import Celery, Task
+from dagster._grpc.types import ExecuteRunArgs
+from dagster._serdes import unpack_value
 from dagster_celery.launcher import CeleryRunLauncher
 from dagster_celery.tasks import create_execute_job_task
 
@@ -23,9 +25,10 @@ class _WatchedRun(Task):  # type: ignore[misc]
     project: Project
 
     def __call__(self, execute_job_args_packed: dict[str, Any]) -> Any:
+        run_id = unpack_value(execute_job_args_packed, ExecuteRunArgs).run_id
         with heartbeat(self.project) as tags:
             with dg.DagsterInstance.get() as instance:
-                instance.add_run_tags(execute_job_args_packed["run_id"], tags)
+                instance.add_run_tags(run_id, tags)
             return super().__call__(execute_job_args_packed=execute_job_args_packed)
 
 

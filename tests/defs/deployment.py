@@ -1,0 +1,57 @@
+"""What Dagster's daemon does with a project, done in this process against the project's real instance."""
+
+from contextlib import contextmanager
+
+import dagster as dg
+
+from korbench_dagster.defs.graph import build_definitions
+from korbench_dagster.defs.instance import make_runs_reexecutable, open_instance
+from korbench_dagster.defs.observation import sync_partitions
+from korbench_dagster.project import Project
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+class Deployment:
+    def __init__(self, project, instance):
+        self.instance, self.definitions, self._cursors = instance, build_definitions(project), {}
+
+    def tick(self, sensor):
+        """The runs that the sensor asks for."""
+        definition = self.definitions.resolve_sensor_def(sensor)
+        options = {
+            "cursor": self._cursors.get(sensor),
+            "definitions": self.definitions,
+            "sensor_name": sensor,
+        }
+        with dg.build_sensor_context(instance_ref=self.instance.get_ref(), **options) as context:
+            self.last_tick = definition.evaluate_tick(context)
+        self._cursors[sensor] = self.last_tick.cursor
+        return self.last_tick.run_requests
+
+    def follow(self, sensor):
+        """Executes what the sensor asks for. Returns whether each partition succeeded."""
+        return {
+            str(request.partition_key): self.execute(request.partition_key, request.asset_selection).success
+            for request in self.tick(sensor)
+        }
+
+    def execute(self, partition, selection=None, job="evaluate"):
+        return self.definitions.resolve_job_def(job).execute_in_process(
+            _QUIET, self.instance, partition, asset_selection=selection, raise_on_error=False
+        )
+
+    def create_run(self, partition, **options):
+        tags = {"dagster/partition": partition, **options.pop("tags", {})}
+        job = self.definitions.resolve_job_def("evaluate")
+        return self.instance.create_run_for_job(job, tags=tags, **options)
+
+
+@contextmanager
+def deployed(folder):
+    folder.save()
+    project = Project(folder.root, pin=False)
+    with open_instance(project) as instance:
+        sync_partitions(instance, project)
+        make_runs_reexecutable(instance)
+        yield Deployment(project, instance)
