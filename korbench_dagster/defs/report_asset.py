@@ -1,5 +1,7 @@
 """report.html as an asset. It has a job of its own, so that a run does not wait for it."""
 
+from typing import Any
+
 import dagster as dg
 
 from korbench_dagster.defs.steps import failing_plainly
@@ -35,7 +37,7 @@ def report(session: dg.ResourceParam[Session], config: ReportConfig) -> dg.Mater
         with database.reader(publish(project).views, project.store.files_folder) as connection:
             selection = Selection(connection, item_text=config.item_text)
             written = write_report(project, selection, project.root / FILE_NAME)
-    metadata = {
+    metadata: dict[str, Any] = {
         "path": dg.MetadataValue.path(written.path),
         "bytes": written.size,
         "left_out": written.left_out,

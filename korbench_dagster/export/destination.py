@@ -32,9 +32,8 @@ def _reserved(project: Project) -> Iterator[Path]:
     own = [root / name for name in ("korbench.yaml", "korbench.lock", ".env", DATABASE_NAME, RATINGS)]
     own += [project.store.folder, Publisher(root, project.store).folder]
     yield from (path.resolve() for path in own)
-    for entry in (*project.benchmarks.values(), *project.backends.values()):
-        given = getattr(entry.settings, "path", None) or []
-        for name in [given] if isinstance(given, str) else given:
+    for settings in (*(b.settings for b in project.benchmarks.values()), *project.config.models.values()):
+        if name := getattr(settings, "path", None):
             source = (root / Path(name).expanduser()).resolve()
             if root.is_relative_to(source):  # `path: .` must not rule out report.html and exports/.
                 yield from (p for p in source.iterdir() if p.is_file() and p.suffix not in (".html", ".md"))

@@ -10,7 +10,6 @@ from typing import Any
 
 import duckdb
 
-from korbench_dagster import assets_sql
 from korbench_dagster.errors import KorbenchError
 from korbench_dagster.export.item_text import without_item_text
 from korbench_dagster.export.marks import BENCHMARK_FLAGS, CELL_FLAGS
@@ -148,4 +147,4 @@ def _published(connection: duckdb.DuckDBPyConnection) -> dict[str, Table]:
 
 
 def _is_built_in(name: str) -> bool:
-    return name in BASE_TABLES or files(assets_sql).joinpath(f"{name}.sql").is_file()
+    return name in BASE_TABLES or files("korbench_dagster.assets_sql").joinpath(f"{name}.sql").is_file()

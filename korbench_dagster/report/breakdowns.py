@@ -14,7 +14,7 @@ _KITE_NOTE = (
 _GROUPINGS = {"category": "instruction category", "instruction": "instruction type"}
 
 
-def breakdowns(results: Results, board: Board, limits: Limits, is_folded: bool) -> Iterator[Table]:
+def breakdowns(results: Results, board: Board, limits: Limits) -> Iterator[Table]:
     cells = board.cells[: limits.rows]  # The leaderboard has counted those that are cut.
     found = [{(row["subset"], row["metric"]): row for row in results.of_cell("metrics", c)} for c in cells]
     metrics: dict[str, list[str]] = {}
@@ -41,18 +41,18 @@ def breakdowns(results: Results, board: Board, limits: Limits, is_folded: bool) 
     if len(tasks) > 1:
         pools = {"all": "all\npooled", "macro": "macro\nmean"}
         shown = [*(pool for pool in pools if pool in metrics), *tasks]
-        yield heat_map("By subset", by_subset(shown, lambda s: pools.get(s, s)), note, is_folded)
+        yield heat_map("By subset", by_subset(shown, lambda s: pools.get(s, s)), note, folded=False)
     for prefix in dict.fromkeys(subset.partition(":")[0] for subset in metrics if ":" in subset):
         group = [subset for subset in metrics if subset.startswith(f"{prefix}:")]
         if len(group) > 1:
             columns = by_subset(group, lambda subset: subset.partition(":")[2])
             is_main = prefix == "category" and board.metric.startswith("instruction")
             title = _GROUPINGS.get(prefix, prefix) if board.metric.startswith("instruction") else prefix
-            yield heat_map(f"By {title}", columns, note, is_folded or not is_main)
+            yield heat_map(f"By {title}", columns, note, folded=not is_main)
     if len(metrics["all"]) > 1 and board.metric != "sva":
         columns = {("all", metric): metric_name(metric) for metric in metrics["all"]}
         is_kite = ("all", "instruction_corrected") in columns
-        yield heat_map("Every metric", columns, _KITE_NOTE if is_kite else "", is_folded)
+        yield heat_map("Every metric", columns, _KITE_NOTE if is_kite else "", folded=False)
 
 
 def _entry(cell: Row, row: Row | None) -> Entry:

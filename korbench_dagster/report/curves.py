@@ -29,7 +29,7 @@ def shot_curves(results: Results, boards: Sequence[Board], limits: Limits) -> It
         if panels:
             note = (
                 f"Each model's {parts.metric_name(metric)} in percent, with its 95% interval. A change is "
-                "paired on the same items, and called real where Holm's adjusted p is below 0.05."
+                "paired on the same items, and significant where Holm's adjusted p is below 0.05."
             )
             yield Charts(f"Do shots help? · {protocol}", panels, note)
 
@@ -38,11 +38,11 @@ def _shot_effects(results: Results, cells: Sequence[Row]) -> Iterator[str]:
     for cell in cells[1:]:
         for row in results.of_cell("shot_effects", cell):
             if (row["metric"], row["base_shots"]) == (cell["metric"], cells[0]["shots"]):
-                verdict = "real" if row["is_significant"] else "may be noise"
+                verdict = "significant" if row["is_significant"] else "may be noise"
                 yield f"{row['base_shots']} → {row['shots']}: {signed(row['difference'])} points, {verdict}"
 
 
-def checkpoint_curves(results: Results, board: Board, limits: Limits, is_folded: bool) -> Iterator[Charts]:
+def checkpoint_curves(results: Results, board: Board, limits: Limits) -> Iterator[Charts]:
     families: dict[str, list[Row]] = defaultdict(list)
     for row in results.of_benchmark("checkpoint_curves", board.benchmark):
         if (row["shots"], row["protocol"]) == (board.shots, board.protocol):
@@ -54,10 +54,10 @@ def checkpoint_curves(results: Results, board: Board, limits: Limits, is_folded:
     names = list(curves)[: limits.count("checkpoint curves", len(curves))]
     if panels := [_panel(name, curves[name], every, "step", "training step") for name in names]:
         note = f"Each checkpoint's {parts.metric_name(board.metric)} in percent, with its 95% interval."
-        yield Charts(f"Along training · {board.title}", panels, note, is_folded)
+        yield Charts(f"Along training · {board.title}", panels, note)
 
 
-def scaling(results: Results, board: Board, is_folded: bool) -> Iterator[Charts]:
+def scaling(results: Results, board: Board) -> Iterator[Charts]:
     points = [row | {"rank": c["rank"]} for c in board.cells for row in results.of_cell("scaling", c)]
     panels = []
     for trend in results.of_board("scaling_trends", board):
@@ -76,7 +76,7 @@ def scaling(results: Results, board: Board, is_folded: bool) -> Iterator[Charts]
         for row in results.of_board("korean_focus", board)
     ]
     if notes:
-        yield Charts(f"Size and Korean focus · {board.title}", panels, "\n".join(notes), is_folded)
+        yield Charts(f"Size and Korean focus · {board.title}", panels, "\n".join(notes), is_folded=True)
 
 
 def _estimate(value: float, row: Row) -> str:
@@ -117,8 +117,8 @@ def _panel(
 def _score_axis(rows: Sequence[Row]) -> tuple[Callable[[float], float], list[tuple[float, str]]]:
     lowest, highest = min(row["ci_low"] for row in rows), max(row["ci_high"] for row in rows)
     step = next(step for step in (1, 2, 5, 10, 20, 25) if 100 * (highest - lowest) <= 4.001 * step)
-    first = math.floor(100 * lowest / step) * step
-    last = max(math.ceil(100 * highest / step) * step, first + step)
+    first: int = math.floor(100 * lowest / step) * step
+    last: int = max(math.ceil(100 * highest / step) * step, first + step)
 
     def place(value: float) -> float:
         return 100 * (last - 100 * value) / (last - first)

@@ -64,7 +64,7 @@ _SIGNS: dict[str, tuple[str, Callable[[Sequence[Row], Row], Entry]]] = {
 }
 
 
-def warning_signs(results: Results, board: Board, limits: Limits, is_folded: bool) -> Iterator[Table]:
+def warning_signs(results: Results, board: Board, limits: Limits) -> Iterator[Table]:
     cells = [cell for cell in board.cells[: limits.rows] if cell["rank"]]
     signs = {table: sign for table, sign in _SIGNS.items() if any(results.of_cell(table, c) for c in cells)}
     rows = [
@@ -81,7 +81,7 @@ def warning_signs(results: Results, board: Board, limits: Limits, is_folded: boo
         count = sum("warn" in entry.style for row in rows for entry in row)
         title = f"Diagnostics · {board.title} · {parts.counted(count, 'warning') if count else 'no warnings'}"
         columns = ["Model", *(name for name, _ in signs.values())]
-        yield Table(title, columns, rows, is_folded=is_folded or len(signs) + count == 1)
+        yield Table(title, columns, rows, is_folded=len(signs) == 1)
 
 
 def about_the_benchmark(results: Results, benchmark: str, limits: Limits) -> Iterator[Table]:
@@ -160,9 +160,7 @@ def _departures(results: Results, benchmark: str, limits: Limits) -> Table:
             _item(row),
             *([prose(row["question"])] if results.has_item_text else []),
             *(
-                Entry(
-                    f"option {row[f'{who}_answer'] + 1}", f"{percent(row[f'{who}_answer_share'])}% of people"
-                )
+                Entry((row[f"{who}_answer"] or "")[:60], f"{percent(row[f'{who}_answer_share'])}% of people")
                 for who in ("model", "survey")
             ),
         ]

@@ -18,7 +18,7 @@ from korbench_dagster.files import write_atomically
 from korbench_dagster.pipeline.plan import Planner
 from korbench_dagster.project import Project
 from korbench_dagster.report import DEFAULT_MAX_MB, breakdowns, curves, diagnostics, parts, rankings
-from korbench_dagster.report.parts import Block, Limits
+from korbench_dagster.report.parts import Block, Charts, Group, Limits, Table
 from korbench_dagster.report.provenance import provenance
 from korbench_dagster.report.responses import LONGEST_TEXT, Responses, as_script_data
 from korbench_dagster.report.results import Board, Results
@@ -154,13 +154,18 @@ def _blocks(results: Results, boards: Sequence[Board], limits: Limits) -> Iterat
     yield from (rankings.ranking(results, board, limits) for board in boards)
     blocks: list[Block] = [*curves.shot_curves(results, boards, limits)]
     for board in boards:
-        is_folded = board.shots != boards[0].shots
-        blocks += breakdowns.survey_baselines(results, board, limits)
-        blocks += breakdowns.breakdowns(results, board, limits, is_folded)
-        blocks += curves.checkpoint_curves(results, board, limits, is_folded)
-        blocks += curves.scaling(results, board, is_folded=True)
-        blocks += diagnostics.warning_signs(results, board, limits, is_folded)
-        blocks += rankings.paired_tests(results, board, limits)
+        detail: list[Table | Charts] = [
+            *breakdowns.survey_baselines(results, board, limits),
+            *breakdowns.breakdowns(results, board, limits),
+            *curves.checkpoint_curves(results, board, limits),
+            *diagnostics.warning_signs(results, board, limits),
+            *rankings.paired_tests(results, board, limits),
+            *curves.scaling(results, board),
+        ]
+        if board.shots == boards[0].shots:
+            blocks += detail
+        elif detail:
+            blocks.append(Group(f"More shots in detail · {board.title}", detail))
     blocks += breakdowns.published(results, benchmark, limits)
     blocks += diagnostics.about_the_benchmark(results, benchmark, limits)
     blocks += provenance(results, [cell for board in boards for cell in board.cells], limits)

@@ -1,6 +1,6 @@
 """What the template draws: tables, interval plots and small charts. They hold text, never markup."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -59,6 +59,7 @@ class Table:
     lead: str = ""  # what the table says, in a sentence
     style: str = ""
     axis: Axis | None = None
+    column_marks: Mapping[int, Sequence[str]] = field(default_factory=dict)
     is_folded: bool = False
 
 
@@ -95,7 +96,18 @@ class Charts:
     is_folded: bool = False
 
 
-Block = Table | Charts
+@dataclass(frozen=True)
+class Group:
+    """Blocks that unfold together."""
+
+    kind: ClassVar[str] = "group"
+    title: str
+    blocks: Sequence[Table | Charts]
+    note: str = ""
+    is_folded: bool = True
+
+
+Block = Table | Charts | Group
 
 
 @dataclass
@@ -151,7 +163,7 @@ def label(text: object) -> Entry:
 
 def heat(value: float) -> str:
     """One scale for the whole report, so that a colour always means the same score."""
-    return f"heat h{min(max(int(value * 10), 0), 9)}"
+    return f"heat h{min(max(int(round(value, 3) * 10), 0), 9)}"
 
 
 def metric_name(metric: str) -> str:

@@ -16,15 +16,16 @@ def overview(results: Results, boards: Sequence[Board], limits: Limits) -> Table
     found = [{cell["model"]: cell for cell in board.cells} for board in boards]
     models = sorted({model for cells in found for model in cells}, key=str.casefold)
     rows = [
-        [Entry(model, style="label model"), *(_headline(cells.get(model)) for cells in found)]
+        [Entry(model, style="label model"), *(_headline(results, cells.get(model)) for cells in found)]
         for model in models[: limits.count("rows of the overview", len(models))]
     ]
     columns = [f"{board.benchmark}\n{board.title}\n{parts.metric_name(board.metric)}" for board in boards]
     note = "Percent, with 95% intervals. Bold is first in its column. Columns are not comparable."
-    return Table("Every result", ["Model", *columns], rows, note, style="matrix")
+    marks = {place: results.shared_marks(board.benchmark) for place, board in enumerate(boards, 1)}
+    return Table("Every result", ["Model", *columns], rows, note, style="matrix", column_marks=marks)
 
 
-def _headline(cell: Row | None) -> Entry:
+def _headline(results: Results, cell: Row | None) -> Entry:
     if cell is None:
         return Entry("–")
     return Entry(
@@ -32,7 +33,7 @@ def _headline(cell: Row | None) -> Entry:
         span(cell["ci_low"], cell["ci_high"]),
         f"n = {cell['n']:,}; {cell['n_unanswered']:,} unanswered",
         "unranked" if cell["rank"] is None else parts.heat(cell["value"]) + " best" * (cell["rank"] == 1),
-        cell["marks"],
+        results.own_marks(cell),
         Link(cell["number"]),
     )
 
@@ -42,7 +43,9 @@ def ranking(results: Results, board: Board, limits: Limits) -> Table:
     levels = [row for cell in cells for row in results.of_cell("chance_levels", cell)]
     guides = [(row["chance"], "chance") for row in levels if row["metric"] == board.metric][:1]
     guides += survey_guides(results, cells, board.metric)
-    axis, top = axis_for(max(cell["ci_high"] for cell in cells), guides)
+    # A benchmark's leaderboards share one axis.
+    highest = max(row["ci_high"] for row in results.of_benchmark("leaderboard", board.benchmark))
+    axis, top = axis_for(highest, guides)
     rows = [
         [
             Entry(str(cell["rank"] or "–"), style="rank"),
@@ -90,15 +93,23 @@ def plotted(value: float, row: Row, top: float) -> Entry:
 
 def _remark(results: Results, cell: Row) -> str:
     remarks = [cell["stale_reason"][:200]] if cell["is_stale"] else []
-    ranks = {results.ranks[model, cell["benchmark"], cell["shots"]] for model in cell["tied_with"] or ()}
-    if ranks:
-        remarks.append(f"not told apart from {_ranges(sorted(ranks))}")
+    if cell["tied_with"]:
+        remarks.append(f"not told apart from {_ties(results, cell)}")
     for row in results.of_cell("chance_levels", cell):
         if row["metric"] == cell["metric"] and row["verdict"] != "above":
             remarks.append("below chance" if row["verdict"] == "below" else "at chance")
     if any(row["is_favoured"] for row in results.of_cell("option_bias", cell)):
         remarks.append("favours one option")
     return " · ".join(remarks)
+
+
+def _ties(results: Results, cell: Row) -> str:
+    """By rank, which is short, unless a rank is shared with a model that can be told apart."""
+    rivals, tied = results.ranks[cell["benchmark"], cell["shots"], cell["protocol"]], set(cell["tied_with"])
+    ranks = {rivals[model] for model in tied}
+    if {model for model, rank in rivals.items() if rank in ranks} <= {*tied, cell["model"]}:
+        return _ranges(sorted(ranks))
+    return parts.counted(len(tied), "other model")
 
 
 def _ranges(ranks: Sequence[int]) -> str:

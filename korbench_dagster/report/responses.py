@@ -46,7 +46,8 @@ _RESPONSES = """
         GROUP BY ALL
     )
     SELECT
-        verdicts.* EXCLUDE (answer_text), checks, wording, rotation, status, detail[:500] AS detail, shots_dropped,
+        verdicts.* EXCLUDE (answer_text), checks, wording, rotation, status, shots_dropped,
+        detail[:500] AS detail,
         list_transform(choice_logprobs, lambda x: printf('%.3f', x)) AS logprobs,
         {texts}, choices, gold, items.groups,
         list_transform(distribution, lambda x: round(x, 4)) AS distribution

@@ -69,16 +69,19 @@ class Results:
         for number, cell in enumerate(self.cells):
             cell |= {"number": number, "marks": marks_of(cell)}
         self.boards = [
-            Board(*key, list(cells))
-            for key, cells in groupby(self.cells, itemgetter("benchmark", "shots", "protocol"))
+            Board(benchmark, shots, protocol, list(cells))
+            for (benchmark, shots, protocol), cells in groupby(
+                self.cells, itemgetter("benchmark", "shots", "protocol")
+            )
         ]
         self._shared_marks = {
             benchmark: _common(cell["marks"] for cell in cells)
             for benchmark, cells in groupby(self.cells, itemgetter("benchmark"))
         }
         # Of every model, since a narrowed report keeps the ranks of the whole project.
-        ranks = selection.rows("SELECT model, benchmark, shots, rank FROM main.leaderboard")
-        self.ranks = {(row["model"], row["benchmark"], row["shots"]): row["rank"] for row in ranks}
+        self.ranks: dict[tuple[str, int, str], dict[str, int]] = defaultdict(dict)
+        for row in selection.rows("FROM main.leaderboard WHERE rank IS NOT NULL"):
+            self.ranks[row["benchmark"], row["shots"], row["protocol"]][row["model"]] = row["rank"]
 
     def of_benchmark(self, table: str, benchmark: str) -> list[Row]:
         return self._rows.get((table, benchmark), [])

@@ -29,7 +29,9 @@ def _rows(path):
 
 def real_project(root):
     """Two tasks have their real items. The other four have stand-ins with the real answer key."""
-    replies = {path.stem: list(_rows(path)) for path in sorted(reference("data/haerae_replies").glob("*.csv"))}
+    replies = {
+        path.stem: list(_rows(path)) for path in sorted(reference("data/haerae_replies").glob("*.csv"))
+    }
     project = ProjectFolder(
         root,
         shots=[0],

@@ -38,7 +38,7 @@ function unpack([number, ...places]) {
   const graded = metrics.includes("sva") ? "opinion" : value === 1 ? "right" : value > 0 ? "partly right" : "wrong";
   // A stale result may have been asked another question than today's, and judged by another key.
   const today = cell.marks.includes("stale")
-    ? {}
+    ? { question: prompt?.some((at) => pool[at].includes(pool[question])) ? pool[question] : null }
     : { gold, goldText, shares, question: pool[question], passage: pool[passage], choices: pool[choices] };
   return {
     cell, id, subsets, outcome, answer, metrics, values, matcher, request, prompt, response, logprobs, reasoning,
