@@ -31,7 +31,7 @@ def first_stale_assets(root):
                     by_dagster[cell] = stage
                     break
     by_korbench = {plan.cell: plan.outdated.stage for plan in Planner(project).cells() if plan.outdated}
-    assert by_dagster == by_korbench
+    assert by_dagster == by_korbench, f"Dagster: {by_dagster}; korbench: {by_korbench}"
     return by_dagster
 
 

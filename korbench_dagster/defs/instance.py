@@ -4,7 +4,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 from korbench_dagster.defs.history import EventLog
 from korbench_dagster.errors import KorbenchError
 from korbench_dagster.files import write_atomically
+from korbench_dagster.hashing import fingerprint
 from korbench_dagster.project import Project
 
 LOCATION = "korbench"
@@ -33,7 +34,10 @@ def dagster_home(project: Project) -> Path:
                 f"DAGSTER_HOME is {given}, which is not a folder. Create it, or unset the variable."
             )
         return Path(given).expanduser().resolve()
-    own, file = project.root / "dagster.yaml", project.store.folder / "dagster" / "dagster.yaml"
+    own, file = (
+        project.root / "dagster.yaml",
+        _plainly_named(project.store.folder / "dagster") / "dagster.yaml",
+    )
     settings = _default_settings(file.parent) | _own_settings(own)
     if "storage" in settings:
         del settings["event_log_storage"]  # Dagster takes one or the other.
@@ -41,6 +45,19 @@ def dagster_home(project: Project) -> Path:
     if not file.is_file() or file.read_bytes() != content:
         write_atomically(file, content)
     return file.parent
+
+
+def _plainly_named(home: Path) -> Path:
+    """Dagster reads its home as a glob and as a URL, so a folder such as `[과제] 평가` gets a link to it."""
+    if not re.search(r"[\[*?%#]", str(home)):
+        return home
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    link = cache / "korbench" / fingerprint(str(home))
+    for folder in (home, link.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        link.symlink_to(home)
+    return link
 
 
 def open_instance(project: Project) -> dg.DagsterInstance:
@@ -121,7 +138,11 @@ def _explain_unusable(project: Project, home: Path, error: Exception) -> str | N
             f"Dagster's run history in {home} is damaged. Move that folder away; no result is lost with it."
         )
     own = project.root / "dagster.yaml"
-    file = own if own.is_file() and home.is_relative_to(project.store.folder) else home / "dagster.yaml"
+    file = (
+        own
+        if own.is_file() and home.resolve().is_relative_to(project.store.folder)
+        else home / "dagster.yaml"
+    )
     if re.search(r"import.*dagster_(postgres|celery)|No module named 'dagster_(postgres|celery)", str(error)):
         return f"{file} needs korbench's extra `celery`. Install it with: pip install '.[celery]'"
     if type(error).__name__ == "DagsterPostgresException":

@@ -15,7 +15,6 @@ from korbench_dagster.defs.instance import fail_dead_runs, heartbeat, make_runs_
 from korbench_dagster.defs.partitions import partition_of
 from korbench_dagster.defs.queueing import LANE_TAG
 from korbench_dagster.defs.table_assets import published_version
-from korbench_dagster.errors import explain
 from korbench_dagster.pipeline import sources
 from korbench_dagster.pipeline.failures import last_failure
 from korbench_dagster.pipeline.plan import CellPlan, Planner
@@ -151,7 +150,5 @@ class Launcher:
             data = event.step_failure_data
             if str(event.step_key).partition("__")[2] == cell.benchmark.replace("-", "_"):
                 described = data.user_failure_data.description if data.user_failure_data else None
-                failure = (
-                    described or failure or explain(RuntimeError(data.error_display_string.strip()[-300:]))
-                )
+                failure = described or failure or (data.error and data.error.message.strip())
         return CellOutcome(cell, failure or "Its run failed. `korbench ui` has the log.", facts)

@@ -52,7 +52,8 @@ def shown_as_examples(project):
     return {row: count - 1 for row, count in counts.items()}
 
 
-def test_comments_transport_options_and_a_move_redo_nothing(project, server, tmp_path):
+def test_comments_transport_options_and_a_move_redo_nothing(project, server, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     before = materialized(project.root)
     project.config["models"]["a"] |= {"timeout": 7, "concurrency": 3}
     project.save()
@@ -250,6 +251,7 @@ def test_a_grid_of_over_100_partitions(tmp_path, server):
     assert project.value("SELECT count(*) FROM leaderboard WHERE NOT is_stale") == 102
     before = len(materialized(tmp_path))
     models["api"]["max_tokens"] = 5
+    project.save()
     assert first_stale_assets(tmp_path) == {("api", "gk", shots): "predictions" for shots in range(6)}
     assert project.value("SELECT count(*) FROM leaderboard WHERE is_stale") == 6
     assert len(rerun(project, server)) == 6 * 2
