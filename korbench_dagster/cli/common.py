@@ -34,7 +34,7 @@ def open_project(folder: Path | None, *, pin: bool = False) -> "Project":
     return Project(find_root(folder), pin=pin)
 
 
-def open_results(folder: Path | None) -> "duckdb.DuckDBPyConnection":
+def open_results(folder: Path | None, *, may_be_empty: bool = False) -> "duckdb.DuckDBPyConnection":
     """Every table, with staleness as of now. It leaves korbench.duckdb alone, which may be locked."""
     import duckdb
 
@@ -43,8 +43,11 @@ def open_results(folder: Path | None) -> "duckdb.DuckDBPyConnection":
     from korbench_dagster.warehouse.publication import Publisher
 
     project = open_project(folder)
-    if not project.store.records_folder.exists():
-        raise KorbenchError(f"There are no results in {project.root} yet. Make some with `korbench run`.")
+    if not (project.store.records_folder / "curated").exists():
+        nothing = f"There are no results in {project.root} yet. Make some with `korbench run`."
+        if not may_be_empty:
+            raise KorbenchError(nothing)
+        note(nothing)
     try:
         publication = publish(project)
     except (OSError, duckdb.IOException) as error:

@@ -31,7 +31,7 @@ def leaderboard(
 ) -> None:
     """Show each cell's headline score, ranked within its benchmark, shots and protocol."""
     cells = select_cells(open_project(project), model, benchmark, shots)
-    with open_results(project) as connection:
+    with open_results(project, may_be_empty=True) as connection:
         columns, rows = leaderboard_rows(connection, cells)
     if output_format == "table":
         print_leaderboard(rows)
@@ -49,7 +49,7 @@ def leaderboard_rows(
 
 def print_leaderboard(rows: Sequence[dict[str, Any]]) -> None:
     if not rows:
-        say("There are no results yet. `korbench status` says what is missing.")
+        say("There is nothing to rank. `korbench status` says what is missing.")
     for (benchmark, shots, protocol), group in groupby(
         rows, lambda r: (r["benchmark"], r["shots"], r["protocol"])
     ):

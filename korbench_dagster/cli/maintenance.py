@@ -45,6 +45,9 @@ def gc(
     if not opened.store.records_folder.exists():
         say("There is nothing to free.")
         return
+    if opened.empty_globs and not keep_responses:  # Their disk may just not be mounted.
+        say(f"All cached responses are kept, since {opened.empty_globs[0]} matches no checkpoint.")
+        keep_responses = True
     if not dry_run:
         tables.publish_if_possible(opened)
         with opened.store.locked(tables.WAREHOUSE):

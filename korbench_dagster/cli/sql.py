@@ -30,7 +30,7 @@ def sql(
     """Query the results."""
     import duckdb
 
-    with open_results(project) as connection:
+    with open_results(project, may_be_empty=True) as connection:
         try:
             statements = connection.extract_statements(query)
             if not statements:

@@ -88,7 +88,8 @@ def test_a_new_project(tmp_path):
     project = ProjectFolder(tmp_path)
     assert "korbench init" in project.korbench("status", code=1).text
     project.korbench("init", "--demo")
-    assert "korbench run" in project.korbench("leaderboard", code=1).text
+    assert "korbench run" in project.korbench("leaderboard").text
+    assert project.sql("FROM predictions") == []
     assert "sample data" in project.run("--model", "chance").stdout
     for table in ("items", "predictions", "scores", "instruction_checks", "metrics", "leaderboard"):
         assert project.value(f"SELECT bool_and(is_sample) FROM {table}")
