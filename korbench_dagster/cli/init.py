@@ -11,7 +11,7 @@ from korbench_dagster.cli.common import ProjectOption
 from korbench_dagster.cli.terminal import say
 from korbench_dagster.errors import KorbenchError
 
-_IGNORED = ".env\n.korbench/\nkorbench.duckdb\nkorbench-databases/\n"
+_IGNORED = ".env\n.korbench/\nkorbench.duckdb\nkorbench-databases/\nreport.html\nexports/\n"
 
 
 def init(

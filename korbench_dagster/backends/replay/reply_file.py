@@ -31,19 +31,21 @@ class ReplyFile:
                 f"{path} has no column 'response' or 'choice_logprobs'. "
                 f"Columns found: {', '.join(table.headers)}. Rename the one that holds the replies."
             )
+        self._kinds: dict[str, set[Kind]] = {}
         self._rows: dict[str, list[Row]] = defaultdict(list)
         for row in table.rows:
             self._rows[_benchmark_key(_name(row, "benchmark"))].append(row)
 
     def kinds(self, benchmark: str) -> set[Kind]:
         """The kinds of request that this benchmark's rows answer."""
-        kinds: set[Kind] = set()
-        for row in self._rows.get(_benchmark_key(benchmark), ()):
-            if row.text("choice_logprobs").strip():
+        if benchmark not in self._kinds:
+            rows = self._rows.get(_benchmark_key(benchmark), ())
+            kinds = self._kinds[benchmark] = set()
+            if any(row.text("choice_logprobs").strip() for row in rows):
                 kinds.add("likelihood")
-            if row.text("response"):
+            if any(row.text("response") for row in rows):
                 kinds.add("generate")
-        return kinds
+        return self._kinds[benchmark]
 
     def contents(self) -> Iterator[str]:
         for benchmark, rows in self._rows.items():
