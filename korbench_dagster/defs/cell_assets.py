@@ -27,6 +27,7 @@ def cell_assets(project: Project, name: str) -> list[dg.AssetsDefinition]:
         dg.AssetKey([stage, name]) for stage in ("curated", "predictions", "scores")
     )
     own_model = dg.AssetDep("models", partition_mapping=dg.MultiToSingleDimensionPartitionMapping("model"))
+    # The graph labels an asset by its benchmark alone, so a kind names the stage.
     shared = {"partitions_def": grid_of(project), "group_name": group_of(name)}
     return [
         _asset(
@@ -34,10 +35,10 @@ def cell_assets(project: Project, name: str) -> list[dg.AssetsDefinition]:
             name,
             _predictions,
             deps=[curated, own_model],
-            description=f"What each model returned for {benchmark.title}, unjudged. "
+            description=f"Predictions: what each model returned for {benchmark.title}, unjudged. "
             "Cached requests cost nothing.",
             code_version=fingerprint(inputs.of_prompting(benchmark)),
-            kinds={"python", "parquet"},
+            kinds={"predictions", "parquet"},
             **shared,
         ),
         _asset(
@@ -45,9 +46,9 @@ def cell_assets(project: Project, name: str) -> list[dg.AssetsDefinition]:
             name,
             _scores,
             deps=[curated, predictions],
-            description="The answer and value of each prediction.",
+            description="Scores: the answer and value of each prediction.",
             code_version=fingerprint(inputs.of_scoring(benchmark)),
-            kinds={"python", "parquet"},
+            kinds={"scores", "parquet"},
             **shared,
         ),
         _asset(
@@ -55,9 +56,9 @@ def cell_assets(project: Project, name: str) -> list[dg.AssetsDefinition]:
             name,
             _metrics,
             deps=[scores],
-            description="Each metric by subset, with a 95% interval.",
+            description="Metrics: by subset, each with a 95% interval.",
             code_version=fingerprint(inputs.of_aggregating()),
-            kinds={"sql", "duckdb"},
+            kinds={"metrics", "sql"},
             **shared,
         ),
     ]

@@ -68,8 +68,8 @@ def raw_asset(benchmark: AnyBenchmark) -> dg.AssetsDefinition:
     @dg.asset(
         key=["raw", name],
         group_name=group_of(name),
-        kinds={"file"},
-        description=f"The source files of {benchmark.title}, pinned and hashed.",
+        kinds={"raw", "file"},
+        description=f"Raw: the source files of {benchmark.title}, pinned and hashed.",
         code_version=raw_code_version(benchmark),
     )
     def raw(session: dg.ResourceParam[Session]) -> dg.MaterializeResult[None]:
@@ -93,8 +93,8 @@ def curated_asset(benchmark: AnyBenchmark) -> dg.AssetsDefinition:
         key=key,
         deps=[dg.AssetKey(["raw", name])],
         group_name=group_of(name),
-        kinds={"python", "parquet"},
-        description=f"The typed, checked items of {benchmark.title}.",
+        kinds={"curated", "parquet"},
+        description=f"Curated: the typed, checked items of {benchmark.title}.",
         metadata=column_schema("items"),
         code_version=fingerprint(inputs.of_reading(benchmark)),
         check_specs=checks,

@@ -59,8 +59,8 @@ class Steps:
         )
         self.open(f"/runs/b/{backfill.backfill_id}")
         status = self.page.get_by_text("Status", exact=True).locator("..")
-        status.get_by_text(re.compile("Success|Completed|Fail")).wait_for()
-        assert "Success" in status.inner_text()
+        status.get_by_text(re.compile("Succeeded|Failed")).wait_for()
+        assert "Succeeded" in status.inner_text()
         assert published(self.project, "SELECT model, benchmark, shots, n FROM leaderboard ORDER BY ALL") == [
             (model, benchmark, shots, ROWS)
             for model in ("chance", "served")
