@@ -112,13 +112,14 @@ def _scores(session: Session, cell: Cell) -> tuple[Result, dict[str, Any]]:
 
 def _metrics(session: Session, cell: Cell) -> tuple[Result, dict[str, Any]]:
     result = aggregation.aggregate(session, cell)
+    activity = session.activity.pop(cell, prediction.idle_activity(result))
     headline = dict(result.facts["headline"])
     shown = ("headline_metric", "protocol", "cost", "is_sample", "is_limited", "is_partial")
     return result, {
         "score": headline.pop("value"),
         **headline,
         **{name: result.facts[name] for name in shown},
-        **(session.activity.pop(cell, None) or prediction.idle_activity(result)),
+        **activity,
     }
 
 

@@ -81,7 +81,8 @@ def make_runs_reexecutable(instance: dg.DagsterInstance) -> None:
     repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(LOCATION), "__repository__")
 
     def create_with_origin(job_def: dg.JobDefinition, **options: Any) -> dg.DagsterRun:
-        return create(job_def, **options | {"remote_job_origin": repository.get_job_origin(job_def.name)})
+        options["remote_job_origin"] = repository.get_job_origin(job_def.name)
+        return create(job_def, **options)
 
     vars(instance)["create_run_for_job"] = create_with_origin
 
@@ -146,7 +147,8 @@ def _explain_unusable(project: Project, home: Path, error: Exception) -> str | N
     if re.search(r"import.*dagster_(postgres|celery)|No module named 'dagster_(postgres|celery)", str(error)):
         return f"{file} needs korbench's extra `celery`. Install it with: pip install '.[celery]'"
     if type(error).__name__ == "DagsterPostgresException":
-        return f"The PostgreSQL database of {file} cannot be used: {str(error.__cause__).splitlines()[0]}"
+        cause = str(error.__cause__).splitlines()[0]
+        return f"The PostgreSQL database of {file} cannot be used: {cause}. Check the server and its address."
     if isinstance(error, dg.DagsterError | CheckError):
         return f"Dagster cannot use the settings in {file}: {error}"
     return None
