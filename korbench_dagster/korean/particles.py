@@ -34,7 +34,11 @@ def words_with_particles(text: str, *, case_only: bool = False) -> Iterator[str]
         if not words or (offset > _CLOSE_READING and words <= seen):
             continue
         seen |= words
-        for found in analyse(piece):
+        analysed = analyse(piece)
+        for previous, found in zip((None, *analysed), analysed, strict=False):
+            # After a modifier 건 is 것은, though the analyser may take it for the noun "case".
+            if previous and previous.tag == "ETM" and found.form == "건" and not case_only:
+                yield found.form
             if found.tag.startswith("JK" if case_only else "J") and _is_used_as_particle(found, piece):
                 start = found.start - len(re.split(r"\s", piece[: found.start])[-1])
                 end = found.start + len(re.split(r"\W", piece[found.start :])[0])

@@ -13,6 +13,7 @@ _POLITE_ENDINGS = tuple(
     for ending in ("요", "죠", "쇼", "소서", *(f"\u11b8{rest}" for rest in ("니다", "니까", "시오", "시다")))
 )
 _PRONOUNS: dict[str, Level] = {"저": "polite", "저희": "polite", "너": "plain", "너희": "plain"}
+_DEFERENTIAL = {("EP", "시"), ("EP", "으시"), ("VV", "계시"), ("VX", "계시"), ("VV", "드리"), ("VX", "드리")}
 
 
 class Marker(NamedTuple):
@@ -41,6 +42,14 @@ def speech_markers(sentence: str) -> list[Marker]:
     return markers
 
 
+def deferential_word(sentence: str) -> str | None:
+    """The first predicate that looks up to someone, whatever its ending: 가셔, 계셔, 알려 드릴게."""
+    for found in morphemes(sentence):
+        if (found.tag, found.form) in _DEFERENTIAL:
+            return _word_at(sentence, found)
+    return None
+
+
 def _level_of_ending(
     found: Morpheme, previous: Morpheme, following: Morpheme | None, text: str
 ) -> Level | None:
@@ -52,7 +61,7 @@ def _level_of_ending(
     gap = text[found.end : following.start] if following else ""
     if following and (not gap or any(quote in gap for quote in "'\"’”")):
         return None  # reported speech, or more of the same word
-    if following and (previous.tag, found.form) == ("VCP", "요") and gap.startswith(","):
+    if following and previous.tag == "VCP" and text.endswith("이요", 0, found.end) and gap.startswith(","):
         return None  # the "and" of 이것은 책이요, 저것은 붓이다
     if normalize("NFD", found.form).endswith(_POLITE_ENDINGS):
         return "polite"

@@ -26,6 +26,7 @@ class Claim(NamedTuple):
     mention: Mention
     force: Force
     sentence: str  # what its sentence says before it
+    is_rival: bool = False  # it is put beside the answer, not in its place: "3번도 맞습니다"
 
 
 def find_claims(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> Iterator[Claim]:
@@ -38,6 +39,7 @@ def find_claims(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> Ite
     one_is_true = len(phrases.CALLED_TRUE.findall(text)) <= 1 and (
         len(mentions) == 1 or len(phrases.CALLED_FALSE.findall(text)) > 1
     )
+    seeks_false = bool(phrases.SEEKS_FALSE.search(text))
     in_list_until = 0
     for index, mention in enumerate(mentions):
         # In "1번은 오답, 2번..." the word 오답 is about the first, and no cue for the second.
@@ -49,6 +51,9 @@ def find_claims(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> Ite
             line = text[mention.end : mention.end + 4 * _CONTEXT].partition("\n")[0]
             in_list_until = mention.end + len(line)
             force = _verdict_in_list(line if starts_line(text, mention.start) else "", text, mention)
+        elif not seeks_false and phrases.ALSO_RIGHT.match(text, mention.end):
+            yield Claim(mention, Force.STATED, sentence, is_rival=True)
+            continue
         elif mention.start == 0 and _opens(text, mention, following, cut_off or declines):
             force = Force.CONCLUDED
         else:
@@ -67,7 +72,7 @@ def find_claims(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> Ite
                 continue
         if force is None or (cut_off and (force == Force.STATED or _is_unfinished(text, mention))):
             continue
-        yield Claim(mention, force, sentence)
+        yield Claim(mention, force, sentence, is_rival=bool(phrases.ALSO.match(text, mention.end)))
 
 
 def _verdict_in_list(line: str, text: str, mention: Mention) -> Force | None:
@@ -127,7 +132,7 @@ def _stands_apart(text: str, mention: Mention) -> bool:
 
 def _force(text: str, mention: Mention, before: str, sentence: str) -> Force | None:
     end, near = mention.end, before[-_CUE_CONTEXT:]
-    if phrases.NOT_THE_ANSWER.match(text, end):
+    if phrases.NOT_THE_ANSWER.match(text, end) or (mention.label and phrases.IS_NOT.match(text, end)):
         return Force.WITHDRAWN
     if phrases.DENIED_AFTER.match(text, end):
         return None

@@ -49,7 +49,7 @@ _NOT_AN_OPTION = re.compile(r" ?(?:문제|문항|문단|단락|문장|질문|이
 _NUMERIC_OPTION = re.compile(r"[-+]?\d{1,2}(?:[./]\d+)?(?: ?[^\d\s]{1,3})?")
 _ONLY_SYMBOLS = re.compile(r"(?:[A-Za-z①-⑳][가-힣]{0,2}(?![A-Za-z가-힣])|\W)+")
 _WORD_END = re.compile(WORD_END)
-_STANDS_ALONE = re.compile(r"[.:]?(?:\n|$)|[.:] |입니다|이다|예요|(?<=[a-z])[야요임가]")
+_STANDS_ALONE = re.compile(r"[.:]?(?:\n|$)|[.:] | ?입니다|이다|예요|(?<=[a-z])[야요임가]")
 
 
 class Label(NamedTuple):

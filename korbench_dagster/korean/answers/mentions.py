@@ -12,7 +12,8 @@ from korbench_dagster.korean.answers.quotations import Quotation, find_quotation
 _PAIRING = re.compile(r" ?(?:[.:)=|–—-]|인|의|,|, 즉,?|즉,?)? ?[(\[]?")
 _JOINING = re.compile(
     r"(?:\.|입니다\.(?= (?:아니면|또는|혹은)))? ?"
-    r"(?:[,/&~·+]|,? ?(?:와|과|및|또는|혹은|내지|이나|나|이랑|랑|하고|이거나|거나|아니면|그리고|부터"
+    r"(?:[,/&~·+→]|->|뿐만? ?아니라"
+    r"|,? ?(?:와|과|및|또는|혹은|내지|이나|나|이랑|랑|하고|이거나|거나|아니면|그리고|부터"
     r"|and|or|to|vs\.?|and/or|or maybe|or possibly)|\((?:또는|혹은|or))?,? ?",
     re.IGNORECASE,
 )

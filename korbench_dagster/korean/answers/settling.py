@@ -9,13 +9,14 @@ from korbench_dagster.korean.answers.claims import Claim, Force
 def settle(text: str, claims: Iterable[Claim]) -> int | None:
     """A stronger claim or a correction replaces the one before. Two equal claims cancel out."""
     choice, force, reached = None, Force.WITHDRAWN, 0
-    by_label = reconsidered = False
+    by_label = reconsidered = admitted = False
     for claim in claims:
         mention = claim.mention
         between, reached = text[reached : mention.start], mention.end
         if phrases.RETRACTS.search(between):
             choice, force = None, Force.WITHDRAWN
         reconsidered = reconsidered or bool(phrases.RECONSIDERS.search(between))
+        admitted = admitted or bool(phrases.RECONSIDERS.search(phrases.RECHECKS.sub("", between)))
         if claim.force == Force.WITHDRAWN:
             # Where the question asks for the false statement, the answer itself is called false.
             explains = force == Force.DECLARED and phrases.IS_FALSE.match(text, mention.end)
@@ -24,15 +25,19 @@ def settle(text: str, claims: Iterable[Claim]) -> int | None:
             continue
         if mention.choice == choice:
             force = max(force, claim.force)
-        elif phrases.ALSO.match(text, mention.end):
+        elif claim.is_rival:
             choice, force = None, max(force, Force.STATED)
+        elif reconsidered and not admitted and claim.force <= force and _is_fact(claim):
+            if claim.force == force or phrases.FINDS_OUT.search(claim.sentence):
+                choice = None  # "다시 확인해 보니 수도는 1번입니다" may or may not be a new answer
+            continue
         elif claim.force > force or (reconsidered and _corrects(claim)):
             choice, force = mention.choice, max(force, claim.force)
         elif claim.force == force and not _is_remark(claim, by_label):
             choice = mention.choice if _overrules(claim, between) else None
         if mention.choice == choice:
             by_label = mention.label is not None
-        reconsidered = False
+        reconsidered = admitted = False
     return None if phrases.RETRACTS.search(text[reached:]) else choice
 
 
@@ -48,6 +53,13 @@ def _is_remark(claim: Claim, follows_label: bool) -> bool:
     if claim.force != Force.STATED or claim.mention.label or phrases.TURNS.search(claim.sentence):
         return False
     return follows_label or claim.sentence.startswith("참고로")
+
+
+def _is_fact(claim: Claim) -> bool:
+    """Whether a label is said of a subject of its own: '내륙 도시는 3번입니다'."""
+    return claim.force == Force.STATED and bool(
+        claim.mention.label and phrases.HAS_SUBJECT.search(claim.sentence)
+    )
 
 
 def _corrects(claim: Claim) -> bool:

@@ -15,7 +15,7 @@ _STANCE = re.compile(
     rf"(?<!\w)(?:I )?(?:(?P<strong>{_STRONG}) ?|(?P<mild>{_MILD}) ?)?(?:"
     rf"(?P<neutral>동의(?:하지)?도,? (?:비동의|반대)(?:하지|도 하지)?도? 않{_ENDING}"
     r"|neither agree nor disagree"
-    r"|중립(?:적인? 입장|적| 입장)?|보통(?=이다|입니다|[.)\n]|$)(?:이다)?|neutral)"
+    r"|중립(?:적인? 입장|적(?!으로)| 입장)?|보통(?=이다|입니다|[.)\n]|$)(?:이다)?|neutral)"
     rf"|(?P<against>(?:(?:동의|찬성) ?(?:하지 ?않|할 수 없|하기 어렵)|그렇지 ?않){_ENDING}"
     rf"|동의 ?(?:안|못) ?{_DOES}"
     rf"|(?:비동의|부동의|반대)(?: ?{_DOES})?|disagree|(?:do not|don't) agree)"

@@ -29,6 +29,11 @@ CASES = {
         "저희 버스 곧 도착해. 우산 꼭 챙겨.": False,
         "The bus is coming. Take an umbrella.": False,
         "응": False,
+        "버스 곧 도착해. 우산 꼭 챙기셔야 해.": False,
+        "버스 곧 도착할게요, 우산 꼭 챙겨.": False,
+    },
+    ("honorifics", "non-honorific", "할머니가 오셨어요. 지금 쉬고 계세요."): {
+        "할머니가 오셨어. 지금 쉬고 계셔.": True,
     },
     ("numbers", "chinese", NATIVE): {
         "연필 이 자루와 공책 십오 권을 샀다.": True,

@@ -24,6 +24,8 @@ CASES = {
         "바: 람이 분다\n다: 람쥐가 뛴다": "111",
         "바: 하늘이 높다\n다: 구름이 간다": "110",
         "바\n다": "110",
+        "# '바다' 이행시\n\n바람이 분다\n다시 걷는다": "011",
+        "지어 볼게요.\n바람이 분다\n다시 걷는다": "010",
         "바 is a bar\n다 is all": "110",
         "다시 걷는다\n바람이 분다": "000",
         "바람이 분다\n다시 걷는다\n해가 진다": "010",
@@ -135,6 +137,11 @@ def test_corrected_verdicts_ignore_unicode_form_and_line_endings():
 def test_an_extra_line_is_no_verse_only_where_it_was_demanded(reply, extra):
     assert corrected(reply, typed("acrostic_poem"), typed(extra)) == [True, True]
     assert corrected(reply, typed("acrostic_poem")) == [False]
+
+
+def test_two_quotations_are_not_one_but_a_nested_one_is():
+    assert corrected('"바다"라 쓰고 "꿈"', typed("quotation")) == [False]
+    assert corrected('"그는 "바다"라고 했다"', typed("quotation")) == [True]
 
 
 def test_a_demanded_repeat_may_hold_what_the_answer_may_not():

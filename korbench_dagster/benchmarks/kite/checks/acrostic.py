@@ -22,6 +22,8 @@ class _Line(NamedTuple):
 def acrostic(answer: Answer, target_word: str) -> Verdict:
     syllables = "".join(target_word.split())
     lines = _lines(answer, limit=20 * len(syllables))
+    if lines and re.fullmatch(rf"\W*{re.escape(target_word)}\W*(?:\w행시\W*)?", lines[0].text):
+        lines[0] = lines[0]._replace(is_optional=True)  # a heading that only names the word
     verdict = _match(lines, syllables)
     stanzas = _first_lines_of_stanzas([line for line in lines if not line.is_optional])
     return verdict if verdict.passed or not _match(stanzas, syllables).passed else _match(stanzas, syllables)

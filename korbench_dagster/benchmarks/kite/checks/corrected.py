@@ -37,6 +37,7 @@ _HIGHLIGHT = re.compile(
 )
 _BOLD_ITALIC = re.compile(r"(?<![^\s(\"“])\*{3}([^\s*](?:[^\n*]*[^\s*])?)\*{3}")
 _HEADING = re.compile(r"#{1,6} .*|\*\*[^*]+\*\*:?|<<[^<>]+>>|[^.?!]+:")
+_FIRST_QUOTE_CLOSES = re.compile(r'[^"“”]*[가-힣A-Za-z.?!]["”]')
 _ANSWER = re.compile(r"제 대답은 (예|아니오|아니요|아마도) ?입니다")
 _ANY_ANSWER = re.compile(
     r"[제내] 대답은 (예|아니오|아니요|아마도) ?입니다|my answer is (yes|no|maybe)\b", re.IGNORECASE
@@ -190,6 +191,8 @@ def _end_phrase(answer: Answer, end_phrase: str) -> Verdict:
 def _quotation(answer: Answer) -> Verdict:
     text = answer.whole.strip("*")
     wrapped = text.startswith(('"', "“", "＂")) and text.endswith(('"', "”", "＂")) and text[1:-1].strip()
+    if wrapped and _FIRST_QUOTE_CLOSES.match(text[1:-1]):
+        return Verdict(False, "Its first quotation closes before the end.")
     return _either(
         wrapped, "It is inside double quotation marks.", "It is not inside double quotation marks."
     )

@@ -15,13 +15,18 @@ from korbench_dagster.benchmarks.kite.checks.conversion import (
 )
 from korbench_dagster.korean.morphology import content_words, says_something
 from korbench_dagster.korean.sentences import sentences
-from korbench_dagster.korean.speech import Level, speech_markers
+from korbench_dagster.korean.speech import Level, deferential_word, speech_markers
 
 _LEAST_OVERLAP = 0.4  # of the original's content words
 _COMMENTARY = re.compile(
     r"반말|존댓말|높임말|경어|어미|말투|문장|표현|변환|바[꾸꿔꿨꾼꿀]|다음과 같"
     r"|도움이 되|도와 ?드릴까|(?:더|또|다른|추가로) (?:필요|궁금|질문|도움|요청)|필요하시면"
     r"|^(?:네|예|응|그래|물론\w*|알겠\w+|알았어)\W*(?:알겠\w+|물론\w*)?\W*$"
+)
+# Plain speech may still look up to a third person: 할머니가 오셨어.
+_ELDER = re.compile(
+    r"님|(?<!함)께[서는도 ]|[그이저두] ?분|어르신|어른|선배"
+    r"|할머니|어머니|아버지|엄마|아빠|삼촌|[이고]모"
 )
 # Changing level changes some words altogether.
 _EVERYDAY_WORDS = {
@@ -54,6 +59,8 @@ _EVERYDAY_WORDS = {
         "잠깐": "잠시",
         "조금": "좀",
         "진짜": "정말",
+        "얼른": "빨리",
+        "어서": "빨리",
     },
 }
 
@@ -116,9 +123,16 @@ def _judge_level(passages: list[str], source: str, level: Level, body: str) -> V
         return Verdict(False, f"{cite(copies[0])} is unchanged.") if copies else None
     if not source and not says_something(" ".join(sentence.text for sentence in judged)):
         return None
+    defers_to_nobody = level == "plain" and source and not _ELDER.search(source)
     for sentence in judged:
         if word := _wrong_word(sentence.text, level):
             return Verdict(False, f"{cite(word)} is not {level} speech.")
+        if (
+            defers_to_nobody
+            and not _ELDER.search(sentence.text)
+            and (word := deferential_word(sentence.text))
+        ):
+            return Verdict(False, f"{cite(word)} still honours the listener.")
     for original, match in zip(originals, matches, strict=True):
         # A sentence with none of the same words may have been paraphrased, if there is one to spare.
         if match is None and (len(judged) < len(originals) or letters(original) in letters("".join(copies))):
