@@ -57,6 +57,23 @@ class Project:
             self.backends |= {name: kind(name, own, self.workspace) for name, own in expanded.items()}
             if not expanded:
                 self.empty_globs.append(entry)
+        for name, benchmark in self.benchmarks.items():
+            matcher = getattr(benchmark.settings, "answer_matcher", None)
+            if matcher is not None and matcher not in self.backends:
+                raise KorbenchError(
+                    f"benchmarks.{name}.answer_matcher: '{matcher}' is a glob of checkpoints. Name one model."
+                )
+
+    def reloaded(self) -> "Project":
+        """The project as it is now, since korbench.yaml may be edited during a long run."""
+        try:
+            current = Project(self.root, pin=False)
+        except KorbenchError:
+            return self
+        for name, backend in current.backends.items():
+            if name in self.backends and self.backends[name].settings == backend.settings:
+                current.backends[name] = self.backends[name]  # with whatever it has read already
+        return current
 
     @property
     def models(self) -> list[str]:

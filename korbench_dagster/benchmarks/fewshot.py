@@ -1,7 +1,7 @@
 """Choosing the examples that a prompt shows."""
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import islice
 
@@ -35,8 +35,7 @@ class _Picker:
         self._random = random.Random(settings.fewshot_seed) if settings.fewshot == "per_item" else None
         # A development split that is no longer than the usual five shots is meant to be shown in order.
         if self._random is None and not 0 < len(development) <= 5:
-            # Ranking by id keeps the set nested, and the same when another row's text changes.
-            self._rows = sorted(self._rows, key=lambda row: fingerprint([settings.fewshot_seed, row.item_id]))
+            self._rows = _ranked(self._rows, settings.fewshot_seed)
 
     def examples_for(self, item: Item) -> list[Item]:
         if self._random is None:
@@ -54,6 +53,20 @@ class _Picker:
                 "other rows to show as examples. Lower `shots` for this benchmark, or add rows."
             )
         return examples
+
+
+def _ranked(rows: list[Item], seed: int) -> list[Item]:
+    """A seeded order that survives editing a question or a label, and removing a row.
+
+    A row number would shift with each removal, so a row's options name it where they are its own.
+    """
+    counts = Counter(row.choices for row in rows)
+
+    def lasting_name(row: Item) -> object:
+        is_numbered = row.item_id.rpartition("/")[2].removeprefix("example-").isdecimal()
+        return row.choices if is_numbered and row.choices and counts[row.choices] == 1 else row.item_id
+
+    return sorted(rows, key=lambda row: fingerprint([seed, lasting_name(row)]))
 
 
 def _asks_the_same(a: Item, b: Item) -> bool:

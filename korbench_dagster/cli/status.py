@@ -53,6 +53,9 @@ def status(
         [name.replace("_", " ") for name in columns], [[row[name] for name in columns] for row in rows]
     )
     say(f"\n{_summary(rows)}")
+    due = {plan.cell.benchmark for plan in plans if "scores" in plan.stages}
+    if any(getattr(opened.benchmarks[name].settings, "answer_matcher", None) for name in due):
+        say("An answer_matcher adds up to one call for each reply that cannot be read.")
     for entry in opened.empty_globs:
         say(f"{entry} matches no completely written checkpoint yet.")
     for notice in Publisher(opened.root, opened.store).kept():

@@ -76,13 +76,17 @@ def _asset(stage: str, benchmark: str, compute: Stage, **options: Any) -> dg.Ass
                     session.also_reporting_to(context.log.info, _progress_log(context)),
                 ):
                     result, metadata = compute(session, cell)
+                    is_incomplete = result.facts["n_failed"] and stage != "metrics"
+                    if is_incomplete:  # What did arrive is shown, and marked.
+                        if stage == "predictions":
+                            scoring.score(session, cell)
+                        aggregation.aggregate(session, cell)
             except NotApplicableError as reason:
                 context.log.info(f"Nothing to evaluate: {reason}.")
                 nothing: dict[str, Any] = {"dagster/row_count": 0, "not_applicable": str(reason)}
                 return dg.MaterializeResult(data_version=dg.DataVersion("not applicable"), metadata=nothing)
-            if result.facts["n_failed"] and stage != "metrics":
-                aggregation.aggregate(session, cell)  # What did arrive is shown, as incomplete.
-                raise dg.Failure(describe_failed_requests(result), metadata, allow_retries=False)
+        if is_incomplete:
+            raise dg.Failure(describe_failed_requests(result), metadata, allow_retries=False)
         metadata |= table_metadata(store, result.files[stage])
         return dg.MaterializeResult(data_version=dg.DataVersion(result.version), metadata=metadata)
 

@@ -143,6 +143,7 @@ class Launcher:
                 facts |= {
                     name: value for name, value in values.items() if isinstance(value, str | int | float)
                 }
+        facts |= self._session.usage.pop(cell.benchmark, {})
         if "score" in facts or "not_applicable" in facts:
             return CellOutcome(cell, None, facts)
         failure = last_failure(self._project.store, cell)

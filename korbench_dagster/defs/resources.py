@@ -33,7 +33,7 @@ def session_resource(root: Path) -> dg.ResourceDefinition:
             with closing(Session(project, run.tags.get(_BACKFILL_TAG, run.run_id))) as opened:
                 yield opened
             if model and not _more_will_follow(instance, run):
-                for message in _publish(root):
+                for message in _publish(project):
                     instance.report_engine_event(message, run)
 
     return session
@@ -45,9 +45,9 @@ def _more_will_follow(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     return bool(siblings and instance.get_runs(dg.RunsFilter(statuses=_WAITING, tags=siblings), limit=1))
 
 
-def _publish(root: Path) -> list[str]:
+def _publish(project: Project) -> list[str]:
     try:
-        publication = publish(Project(root, pin=False))  # The config may have changed during the run.
+        publication = publish(project)
     except (KorbenchError, OSError) as error:
         return [f"The results are stored, but korbench.duckdb was not updated. {explain(error)}"]
     return [*publication.notices, *publication.problems.values()]

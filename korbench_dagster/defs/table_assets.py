@@ -6,13 +6,14 @@ from typing import Any
 import dagster as dg
 
 from korbench_dagster.defs.steps import failing_plainly, table_metadata
+from korbench_dagster.files import SQL_FOLDER
 from korbench_dagster.pipeline import tables
 from korbench_dagster.pipeline.session import Session
 from korbench_dagster.pipeline.tables import Publication
 from korbench_dagster.project import Project
 from korbench_dagster.warehouse.publication import DATABASE_NAME
 from korbench_dagster.warehouse.schema import BASE_TABLES
-from korbench_dagster.warehouse.sql_assets import FOLDER, SqlAsset, sql_assets, sql_checks
+from korbench_dagster.warehouse.sql_assets import SqlAsset, sql_assets, sql_checks
 
 WAREHOUSE = "warehouse"
 _SHOWN_WARNINGS = 50
@@ -77,7 +78,7 @@ def _spec(asset: SqlAsset) -> dg.AssetSpec:
     return dg.AssetSpec(
         asset.name,
         deps=sorted({WAREHOUSE if read in BASE_TABLES else read for read in asset.reads}),
-        group_name="results" if asset.path.is_relative_to(FOLDER) else "project_sql",
+        group_name="results" if asset.path.is_relative_to(SQL_FOLDER) else "project_sql",
         kinds={"sql", "duckdb"},
         description=asset.problem or asset.description or f"From sql/{asset.path.name}.",
         code_version=asset.code_version,

@@ -99,6 +99,8 @@ def answer(
                     raise KorbenchError(f"{cell.model} changed while it was being loaded. Run again.")
                 _refuse_unusable(cell, pending[asked[index]], response)
                 known[asked[index]] = response
+                session.usage[cell.benchmark]["model_calls"] += backend.cached
+                session.usage[cell.benchmark]["spent"] += response.cost
                 if backend.cached and response.status != "failed":
                     response_cache.add(asked[index], response)
                 session.progress(cell, done, len(asked))

@@ -1,7 +1,7 @@
 """What the steps of one process share: the project, the loaded model and the prompts."""
 
 import uuid
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -44,6 +44,10 @@ class Session:
     log: Callable[[str], None] = lambda message: None
     progress: Callable[[Cell, int, int], None] = lambda cell, done, total: None
     activity: dict[Cell, dict[str, Any]] = field(default_factory=dict)  # what its predictions took
+    # By benchmark, since it was last taken. A step that fails has still made its calls.
+    usage: defaultdict[str, dict[str, float]] = field(
+        default_factory=lambda: defaultdict(lambda: {"model_calls": 0, "spent": 0.0})
+    )
     _in_use: dict[str, Backend[Any]] = field(default_factory=dict)
     _items: dict[str, tuple[str, Items]] = field(default_factory=dict)
     _prompts: OrderedDict[tuple[Any, ...], Prompts] = field(default_factory=OrderedDict)

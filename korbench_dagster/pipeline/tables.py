@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -40,9 +40,11 @@ def publish(project: Project) -> Publication:
     store = project.store
     with store.locked(WAREHOUSE):
         # Planned under the lock, so that the last publication is of the newest state.
+        project = project.reloaded()
         plans = [plan for plan in Planner(project).cells() if plan.result]
-        files = _stored_files(project, plans)
-        rows = {"cells": [_cell_row(plan) for plan in plans], "models": _model_rows(project)}
+        curated = {name: found for name in project.benchmarks if (found := store.load(("curated", name)))}
+        files = _stored_files(project, curated, plans)
+        rows = {"cells": [_cell_row(plan, curated) for plan in plans], "models": _model_rows(project)}
         sql = [
             *sorted(SQL_FOLDER.rglob("*.sql")),
             *sorted(project.root.glob("sql/[!.]*.sql")),
@@ -71,12 +73,11 @@ def ratings_version(project: Project) -> str:
     return fingerprint([(path.name, project.hashes.of(path)) for path in rating_files(project.root)])
 
 
-def _stored_files(project: Project, plans: Sequence[CellPlan]) -> dict[str, list[str]]:
+def _stored_files(
+    project: Project, curated: Mapping[str, Result], plans: Sequence[CellPlan]
+) -> dict[str, list[str]]:
     files: dict[str, list[str]] = defaultdict(list)
-    for name in project.benchmarks:
-        if curated := project.store.load(("curated", name)):
-            for table in ("items", "errata"):
-                files[table].append(curated.files[table])
+    files |= {table: [result.files[table] for result in curated.values()] for table in ("items", "errata")}
     files |= {f"{MODEL_SCHEMA}.{model}": [] for model in project.models}
     for plan in plans:
         for table, file in plan.result.files.items() if plan.result else ():
@@ -86,9 +87,11 @@ def _stored_files(project: Project, plans: Sequence[CellPlan]) -> dict[str, list
     return dict(files)
 
 
-def _cell_row(plan: CellPlan) -> dict[str, Any]:
+def _cell_row(plan: CellPlan, curated: Mapping[str, Result]) -> dict[str, Any]:
     assert plan.result is not None
-    facts = plan.result.facts
+    facts, source = plan.result.facts, curated.get(plan.cell.benchmark)
+    if source and plan.stale_reason is None:  # Other bytes may have given the same items since.
+        facts = facts | {name: source.facts[name] for name in ("data_revision", "data_hashes")}
     as_json = ("model_identity", "benchmark_settings", "data_hashes", "versions")
     return {
         **{name: facts.get(name) for name in BASE_TABLES["cells"].columns},

@@ -22,6 +22,7 @@ from korbench_dagster.warehouse.database import View
 from korbench_dagster.warehouse.store import Store
 
 DATABASE_NAME = "korbench.duckdb"
+_ADOPTED = "adopted"
 _OBJECTS = """
     SELECT schema_name, table_name, 'table' FROM duckdb_tables() WHERE NOT internal
     UNION ALL SELECT schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal
@@ -110,14 +111,20 @@ class Publisher:
 
     def _adopt_plain_file(self) -> None:
         """Copying a project, or opening the database before a run, leaves a file instead of the link."""
-        log = _log_of(self.link)
         if self.link.exists() and not self.link.is_symlink():
             adopted = self._new_folder() / DATABASE_NAME
-            if log.exists():
-                log.replace(_log_of(adopted))
+            adopted.with_name(_ADOPTED).touch()
             self.link.replace(adopted)
+        self._adopt_log()
+
+    def _adopt_log(self) -> None:
+        """Someone who opened that file goes on writing its log under the old name."""
+        markers = sorted(self.folder.glob(f"*/{_ADOPTED}"))
+        if markers and _log_of(self.link).exists():
+            _log_of(self.link).replace(_log_of(markers[-1].with_name(DATABASE_NAME)))
 
     def _retire(self, keep: Path, previous: Path | None) -> list[str]:
+        self._adopt_log()
         notices = []
         for path in sorted(self.folder.glob(f"*/{DATABASE_NAME}")):
             if path.resolve() == keep.resolve() or path.with_name("kept.txt").exists():

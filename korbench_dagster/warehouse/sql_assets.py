@@ -16,7 +16,6 @@ from korbench_dagster.files import SQL_FOLDER
 from korbench_dagster.hashing import fingerprint
 from korbench_dagster.warehouse.schema import BASE_TABLES
 
-FOLDER = SQL_FOLDER
 _RESERVED = {*BASE_TABLES, "warehouse", "report", "predictions_by_model"}
 
 
@@ -53,13 +52,13 @@ class SqlAsset:
 @cache
 def built_in(relative: str) -> SqlAsset:
     """A file of assets_sql/ that runs inside another asset, such as `metrics` or `steps/...`."""
-    path = FOLDER / f"{relative}.sql"
+    path = SQL_FOLDER / f"{relative}.sql"
     return SqlAsset(path.stem, path, path.read_text(encoding="utf-8"))
 
 
 @cache
 def macros() -> dict[str, str]:
-    return {path.stem: path.read_text(encoding="utf-8") for path in sorted(FOLDER.glob("macros/*.sql"))}
+    return {path.stem: path.read_text(encoding="utf-8") for path in sorted(SQL_FOLDER.glob("macros/*.sql"))}
 
 
 def _macros_used_by(text: str) -> list[str]:
@@ -69,13 +68,15 @@ def _macros_used_by(text: str) -> list[str]:
 
 def sql_checks() -> list[SqlAsset]:
     """Asset checks. Each names its asset in `@asset`, and every row that it returns is a warning."""
-    return [built_in(f"checks/{path.stem}") for path in sorted(FOLDER.glob("checks/*.sql"))]
+    return [built_in(f"checks/{path.stem}") for path in sorted(SQL_FOLDER.glob("checks/*.sql"))]
 
 
 def sql_assets(root: Path) -> dict[str, SqlAsset]:
     """korbench's tables and those in the project's sql/ folder, each after those that it reads."""
     found = {
-        path.stem: _parse_built_in(path) for path in sorted(FOLDER.glob("*.sql")) if path.stem != "metrics"
+        path.stem: _parse_built_in(path)
+        for path in sorted(SQL_FOLDER.glob("*.sql"))
+        if path.stem != "metrics"
     }
     for path in sorted(root.glob("sql/[!.]*.sql")):
         name, asset = path.stem.lower(), _parse(path)
@@ -106,7 +107,7 @@ def _parse(path: Path) -> SqlAsset:
         ]
         if len(statements) != 1 or not isinstance(statements[0], exp.Query | exp.Pivot):
             return replace(asset, problem="it must hold exactly one SELECT")
-        return replace(asset, reads=_tables_read(statements[0]))
+        return replace(asset, reads=_tables_read(statements[0], path))
     except sqlglot.errors.SqlglotError as error:
         return replace(asset, problem=f"its SQL cannot be read: {str(error).splitlines()[0].rstrip('.')}")
 
@@ -114,7 +115,7 @@ def _parse(path: Path) -> SqlAsset:
 _parse_built_in = cache(_parse)
 
 
-def _tables_read(query: exp.Query | exp.Pivot) -> tuple[str, ...]:
+def _tables_read(query: exp.Query | exp.Pivot, path: Path) -> tuple[str, ...]:
     # A name that a WITH defines is no table, except inside that very definition.
     local = {
         id(table)
@@ -128,7 +129,13 @@ def _tables_read(query: exp.Query | exp.Pivot) -> tuple[str, ...]:
         for table in query.find_all(exp.Table)
         if table.name and id(table) not in local
     }
-    return tuple(sorted(name for name in names if name not in defined or (FOLDER / f"{name}.sql").exists()))
+    files = {
+        file.stem.lower()
+        for folder in (SQL_FOLDER, path.parent)
+        for file in folder.glob("*.sql")
+        if file != path
+    }
+    return tuple(sorted(name for name in names if name not in defined or name in files))
 
 
 def _with_known_reads(asset: SqlAsset, assets: Mapping[str, SqlAsset]) -> SqlAsset:

@@ -72,6 +72,15 @@ def test_fixed_shots_are_nested_and_never_the_item(tmp_path):
     assert requests_of(tmp_path, shots=5, limit=2) == five[:2]
 
 
+def test_removing_a_row_changes_only_the_prompts_that_showed_it(tmp_path):
+    rows = haerae_rows(20, "HI")
+    write(tmp_path, "HAERAE-Bench-v1-HI.csv", as_csv(rows))
+    before = [request.text for request in requests_of(tmp_path, shots=3)]
+    unshown = next(row for row in rows if sum(row["question"] in text for text in before) == 1)
+    write(tmp_path, "HAERAE-Bench-v1-HI.csv", as_csv([row for row in rows if row is not unshown]))
+    assert {request.text for request in requests_of(tmp_path, shots=3)} < set(before)
+
+
 def test_shots_per_item_are_drawn_as_the_harness_draws_them(tmp_path):
     write(tmp_path, "HAERAE-Bench-v1-HI.csv", as_csv(haerae_rows(12, "HI")))
     requests, draws = requests_of(tmp_path, shots=3, fewshot="per_item"), random.Random(1234)

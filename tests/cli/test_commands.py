@@ -8,7 +8,7 @@ import pytest
 from rich.cells import cell_len
 
 from tests.projects import CHANCE, ProjectFolder, api_model, haerae_project
-from tests.scripted_server import chat
+from tests.scripted_server import chat, error
 
 HOSTILE = "=1+1 \x1b[2J\x1b]0;title\x07\x9b31m [bold]굵게[/bold] \u202e"
 
@@ -123,6 +123,12 @@ def test_an_answer_matcher_reads_the_leftovers_once(tmp_path, server):
             return chat("2" if "앞의" in call.prompt else "없음")
         return chat(next(text for question, text in replies.items() if question in call.prompt))
 
+    server.steps = [lambda call: error(500, "busy") if "문제 0" in call.prompt else reply(call)]
+    text = project.run(code=1).text
+    assert "busy" in text and "5 model calls" in text
+    assert project.sql("SELECT is_complete, n_unanswered FROM leaderboard") == [
+        {"is_complete": False, "n_unanswered": 2}
+    ]
     server.steps = [reply]
     project.run()
     expected = [[0, None, 1], [1, "judge", 1], [None, None, 0]]
@@ -134,7 +140,7 @@ def test_an_answer_matcher_reads_the_leftovers_once(tmp_path, server):
     project.config["benchmarks"]["gk"]["answer_matcher"] = "judge"
     project.run()
     assert [list(row.values()) for row in project.sql(query)] == expected
-    assert len(server.calls) == 3 + 2
+    assert len(server.calls) == 3 + 2 + 1
 
 
 def test_api_models_run_while_a_local_one_is_busy(tmp_path, server):

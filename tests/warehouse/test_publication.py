@@ -11,7 +11,8 @@ import pytest
 
 from korbench_dagster.defs.graph import build_definitions
 from korbench_dagster.project import Project
-from tests.projects import CHANCE, ProjectFolder, haerae_project
+from tests.projects import CHANCE, ProjectFolder, api_model, haerae_project
+from tests.scripted_server import chat
 
 _PERSON = """
 import duckdb, sys
@@ -75,6 +76,34 @@ def test_a_table_survives_copying_the_project_without_its_link(project, tmp_path
     assert query(copy.root / "korbench.duckdb", "SELECT count(*) FROM scores") == [(6,)]
 
 
+def test_a_table_made_through_a_connection_older_than_the_first_run_is_kept(tmp_path):
+    project = haerae_project(tmp_path)
+    script = "import duckdb; c = duckdb.connect('korbench.duckdb'); print(); input(); "
+    script += "c.execute('CREATE TABLE mine AS SELECT 42'); print(); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-uc", script], cwd=tmp_path, **pipes) as person:
+        person.stdout.readline()
+        project.run()
+        print(file=person.stdin, flush=True)
+        person.stdout.readline()
+        person.kill()
+    kept = re.search(r"\(mine\) is kept in (.*)", add_model(project, "second"))[1]
+    assert query(kept, "FROM mine") == [(42,)]
+
+
+def test_a_config_edited_during_a_run_makes_its_results_stale(tmp_path, server):
+    project = haerae_project(tmp_path, {"api": api_model(server, concurrency=1)}, rows=2)
+
+    def edit_and_answer(call):
+        project.config["models"]["api"]["model"] = "another"
+        project.save()
+        return chat("1")
+
+    server.steps = [edit_and_answer]
+    project.run()
+    assert query(tmp_path / "korbench.duckdb", "SELECT is_stale, rank FROM leaderboard") == [(True, None)]
+
+
 def test_one_more_cell_rewrites_no_other_predictions(project):
     def stamps():
         return {path: path.stat().st_mtime_ns for path in project.root.glob(".korbench/files/*")}
@@ -95,7 +124,7 @@ def test_own_sql_becomes_an_asset_and_a_broken_file_fails_alone(project):
         "-- Missed items.\n-- @misses: How often.\nWITH s AS (FROM scores) SELECT item_id, "
         "count(*) AS misses FROM s WHERE value = 0 GROUP BY 1;",
     )
-    project.write("sql/top.sql", "SELECT count(*) AS n FROM hard, leaderboard")
+    project.write("sql/top.sql", "WITH hard AS (FROM hard) SELECT count(*) AS n FROM hard, leaderboard")
     broken = {
         "typo": ("FROM scroes", "Did you mean 'scores'?"),
         "column": ("SELECT nope FROM scores", "nope"),
