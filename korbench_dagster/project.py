@@ -2,13 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from korbench_dagster.backends.base import Backend, Workspace
 from korbench_dagster.config import load_config
 from korbench_dagster.errors import KorbenchError
 from korbench_dagster.hashing import FileHashes
 from korbench_dagster.lockfile import LockFile
+from korbench_dagster.pruned import PrunedCheckpoint, remembered_checkpoints
 from korbench_dagster.records import Kind, Protocol
 from korbench_dagster.registry import backend_class
 from korbench_dagster.warehouse.store import STATE_FOLDER, Key, Store
@@ -41,6 +42,10 @@ def kind_of(protocol: Protocol) -> Kind:
 class Project:
     def __init__(self, root: Path, *, pin: bool = True) -> None:
         """With `pin` false, commits and dtypes that are not in korbench.lock yet are not written to it."""
+        if set(str(root)) & {"?", "\\"}:
+            raise KorbenchError(
+                f"DuckDB cannot keep a database in {root}. Take the ? or \\ out of that path."
+            )
         self.root = root
         self.config = load_config(root)
         self.benchmarks = self.config.benchmarks
@@ -55,6 +60,9 @@ class Project:
             kind = backend_class(settings.backend)
             expanded = kind.expand(entry, settings, root)
             self.backends |= {name: kind(name, own, self.workspace) for name, own in expanded.items()}
+            if entry not in expanded:
+                for checkpoint in remembered_checkpoints(self.store, entry, settings, self.workspace):
+                    self.backends.setdefault(checkpoint.name, checkpoint)
             if not expanded:
                 self.empty_globs.append(entry)
         for name, benchmark in self.benchmarks.items():
@@ -71,9 +79,17 @@ class Project:
         except KorbenchError:
             return self
         for name, backend in current.backends.items():
-            if name in self.backends and self.backends[name].settings == backend.settings:
+            if (
+                type(self.backends.get(name)) is type(backend)
+                and self.backends[name].settings == backend.settings
+            ):
                 current.backends[name] = self.backends[name]  # with whatever it has read already
         return current
+
+    @property
+    def pruned(self) -> list[str]:
+        """The checkpoints that have results, and no folder any more."""
+        return [name for name, backend in self.backends.items() if isinstance(backend, PrunedCheckpoint)]
 
     @property
     def models(self) -> list[str]:
@@ -105,10 +121,17 @@ class Project:
                 f"takes at most {benchmark.max_shots} shots" if benchmark.max_shots else "is zero-shot only"
             )
             raise NotApplicableError(f"{cell.benchmark} {limit}")
+        if (
+            isinstance(backend, PrunedCheckpoint)
+            and not self.store.record_path(cell.key("predictions")).exists()
+        ):
+            raise NotApplicableError("its checkpoint's folder is gone")
         chosen: Protocol | None = benchmark.settings.protocol
         candidates = (chosen,) if chosen else benchmark.usual_protocols()
         suits = backend.supports if chosen else backend.prefers
         for protocol in candidates:
             if suits(kind_of(protocol), cell.benchmark):
                 return protocol
+        if not any(backend.supports(kind, cell.benchmark) for kind in get_args(Kind)):
+            raise NotApplicableError(f"{cell.model} has no answers for {cell.benchmark}")
         raise NotApplicableError(f"{cell.model} does not support the protocol {' or '.join(candidates)}")

@@ -1,5 +1,7 @@
 """What a back end must provide."""
 
+import os
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -69,7 +71,11 @@ class Workspace:
     hashes: FileHashes
 
     def resolve(self, path: str) -> Path:
-        return self.root / Path(path).expanduser()
+        """Finds a Hangul name that was saved decomposed, or as UTF-8 under another locale."""
+        forms = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+        spellings = [path, *(os.fsdecode(form.encode("utf-8", "surrogateescape")) for form in forms)]
+        candidates = [self.root / Path(spelling).expanduser() for spelling in dict.fromkeys(spellings)]
+        return next((candidate for candidate in candidates if candidate.exists()), candidates[0])
 
 
 @dataclass(frozen=True, kw_only=True)

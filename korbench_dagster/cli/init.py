@@ -1,6 +1,7 @@
 """korbench init"""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -36,5 +37,5 @@ def init(
     config.write_bytes((sample.FOLDER / ("demo.yaml" if demo else "starter.yaml")).read_bytes())
     if not (root / ".gitignore").exists():
         (root / ".gitignore").write_text(_IGNORED, encoding="utf-8")
-    where = "" if root.resolve() == Path.cwd() else f" --project {root}"
+    where = "" if root.resolve() == Path.cwd() else f" --project {shlex.quote(str(root))}"
     say(f"Wrote {config}. Next: korbench run{where}")

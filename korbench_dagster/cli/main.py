@@ -64,6 +64,8 @@ def _options(
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() == "ascii":  # No Hangul path could be opened.
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Hangul must get through whatever the locale.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -35,19 +35,25 @@ def gc(
     keep_responses: Annotated[
         bool, typer.Option("--keep-responses", help="Keep the cached responses of removed or changed models.")
     ] = False,
+    pruned_checkpoints: Annotated[
+        bool, typer.Option("--pruned-checkpoints", help="Also drop the checkpoints whose folders are gone.")
+    ] = False,
     project: ProjectOption = None,
 ) -> None:
     """Free what nothing in korbench.yaml refers to."""
     from korbench_dagster.pipeline import cleanup, tables
+    from korbench_dagster.pruned import checkpoint_key
     from korbench_dagster.warehouse.publication import Publisher
 
     opened = open_project(project)
     if not opened.store.records_folder.exists():
         say("There is nothing to free.")
         return
-    if opened.empty_globs and not keep_responses:  # Their disk may just not be mounted.
-        say(f"All cached responses are kept, since {opened.empty_globs[0]} matches no checkpoint.")
-        keep_responses = True
+    for name in opened.pruned if pruned_checkpoints else ():
+        say(f"{'Would drop' if dry_run else 'Dropping'} {name}, whose folder is gone.")
+        del opened.backends[name]
+        if not dry_run:
+            opened.store.drop(checkpoint_key(name))
     if not dry_run:
         tables.publish_if_possible(opened)
         with opened.store.locked(tables.WAREHOUSE):

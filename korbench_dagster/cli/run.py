@@ -80,11 +80,10 @@ def _run(project: "Project", cells: Sequence["Cell"]) -> bool:
         + f", {failed} failed" * bool(failed)
     )
     spent = f", costing {display.spent:.4g}" if display.spent else ""
-    say(
-        f"\n{summary}. {display.model_calls:,} model calls{spent}."
-        if due or failed
-        else "\nEverything is up to date."
-    )
+    if due or failed or publication.problems:
+        say(f"\n{summary}. {display.model_calls:,} model calls{spent}.")
+    else:
+        say("\nEverything is up to date.")
     return not failed and not publication.problems
 
 

@@ -35,6 +35,8 @@ def sql(
             statements = connection.extract_statements(query)
             if not statements:
                 raise KorbenchError("The query is empty. Try: korbench sql 'SHOW TABLES'")
+            if any(statement.type.name in ("COPY", "EXPORT") for statement in statements):
+                raise KorbenchError("`korbench sql` writes no files. Use --format csv, or `korbench export`.")
             if statements[-1].type.name in _WRITES:
                 raise KorbenchError(
                     "`korbench sql` only reads, so that change would be lost. "
@@ -42,7 +44,7 @@ def sql(
                     "SELECT in the project's sql/ folder, or open korbench.duckdb with a DuckDB client."
                 )
             relation = connection.sql(query)
-            if relation is None:  # as after COPY ... TO
+            if relation is None:  # as after SET
                 return
             table = relation.to_arrow_table()
         except duckdb.Error as error:

@@ -56,6 +56,8 @@ def status(
     due = {plan.cell.benchmark for plan in plans if "scores" in plan.stages}
     if any(getattr(opened.benchmarks[name].settings, "answer_matcher", None) for name in due):
         say("An answer_matcher adds up to one call for each reply that cannot be read.")
+    if opened.pruned:
+        say(f"These checkpoints' folders are gone, and their results are kept: {', '.join(opened.pruned)}.")
     for entry in opened.empty_globs:
         say(f"{entry} matches no completely written checkpoint yet.")
     for notice in Publisher(opened.root, opened.store).kept():

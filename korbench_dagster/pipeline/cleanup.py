@@ -14,6 +14,7 @@ from korbench_dagster.files import PARTIAL_SUFFIX
 from korbench_dagster.pipeline.answering import cache_name
 from korbench_dagster.pipeline.plan import CELL_STAGES
 from korbench_dagster.project import Project
+from korbench_dagster.pruned import checkpoint_key
 from korbench_dagster.records import Kind
 from korbench_dagster.warehouse.publication import Publisher
 from korbench_dagster.warehouse.store import Key
@@ -64,6 +65,7 @@ def _live_keys(project: Project) -> Iterator[Key]:
     from korbench_dagster.warehouse.sql_assets import sql_assets
 
     yield ("warehouse",)
+    yield from map(checkpoint_key, project.backends)
     yield from (("tables", name) for name in sql_assets(project.root))
     yield from ((stage, name) for name in project.benchmarks for stage in ("raw", "curated", "failures"))
     yield from (cell.key(stage) for cell in project.cells() for stage in (*CELL_STAGES, "failures"))

@@ -1,5 +1,6 @@
 """What a run would ask of the models."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -24,6 +25,7 @@ class Estimator:
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
         self._project = planner.project
+        self._counted: dict[str, set[str]] = defaultdict(set)
         self._items = lru_cache(maxsize=None)(self._read_items)
         self._prompts = lru_cache(maxsize=64)(self._build_prompts)
 
@@ -38,6 +40,11 @@ class Estimator:
             if prompts is None:
                 return Estimate()
             requests = answering.uncached(self._project, backend, prompts.requests)
+            if requests:  # Of two cells that ask the same, only the first pays.
+                counted = self._counted[answering.cache_name(backend, requests[0].kind)]
+                by_key = {backend.request_key(request): request for request in requests}
+                requests = [request for key, request in by_key.items() if key not in counted]
+                counted.update(by_key)
             return Estimate(len(requests), backend.estimate_cost(requests))
         except KorbenchError as error:
             return Estimate(problem=str(error))

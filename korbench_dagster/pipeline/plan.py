@@ -157,4 +157,5 @@ def describe_failed_requests(result: Result) -> str:
 
 
 def _changed(names: list[str]) -> str:
+    names = [name for name in names if name != "the setting protocol" or "the protocol" not in names]
     return f"{', '.join(names[:3])}{' and more' if len(names) > 3 else ''} changed"

@@ -7,6 +7,7 @@ from korbench_dagster.hashing import fingerprint
 from korbench_dagster.pipeline import answering, curation, inputs
 from korbench_dagster.pipeline.session import Session
 from korbench_dagster.project import Cell, Project, kind_of
+from korbench_dagster.pruned import remember_checkpoint
 from korbench_dagster.records import Protocol, Request, Response
 from korbench_dagster.thinking import split_thinking
 from korbench_dagster.warehouse.schema import build_table
@@ -35,6 +36,8 @@ def predict(session: Session, cell: Cell, *, may_call: bool = True) -> tuple[Res
             stored = None
         if stored and stored.inputs == now:
             return curated, stored, idle_activity(stored)
+        if "@" in cell.model:
+            remember_checkpoint(project.store, backend, project.config.models[cell.model.partition("@")[0]])
         prompts = session.prompts(cell, curated, protocol)
         cache = answering.cache_name(backend, kind_of(protocol))
         asked = fingerprint([prompts.digest, cache, protocol, curated.facts["is_sample"]])

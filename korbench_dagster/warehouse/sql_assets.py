@@ -143,7 +143,8 @@ def _with_known_reads(asset: SqlAsset, assets: Mapping[str, SqlAsset]) -> SqlAss
     unknown = [name for name in asset.reads if name not in known]
     if not unknown:
         return asset
-    problem = f"it reads '{unknown[0]}', which is not a table. {suggest(unknown[0], known).rstrip('.')}"
+    usable = [name for name in known if name != asset.name and not name.startswith("unusable_")]
+    problem = f"it reads '{unknown[0]}', which is not a table. {suggest(unknown[0], usable).rstrip('.')}"
     return replace(asset, reads=tuple(name for name in asset.reads if name in known), problem=problem)
 
 

@@ -76,7 +76,13 @@ class Store:
             return False
 
     def record_path(self, key: Key) -> Path:
-        return self.records_folder.joinpath(*key[:-1], f"{key[-1]}.json")
+        # A Hangul file name would mean another file under another locale.
+        *folders, name = (part if part.isascii() else f"~{fingerprint(part)}" for part in key)
+        return self.records_folder.joinpath(*folders, f"{name}.json")
+
+    def load_all(self, kind: str) -> list[Result]:
+        found = (self.load((kind, path.stem)) for path in sorted(self.records_folder.glob(f"{kind}/*.json")))
+        return [result for result in found if result]
 
     def load(self, key: Key) -> Result | None:
         """None where there is no result, or where it or one of its files is damaged."""

@@ -73,6 +73,7 @@ def test_the_leaderboard_lines_up_and_marks_what_is_limited(project):
         (["sql", "FROM leaderbord"], "leaderboard"),
         (["sql", "SELEC 1"], "The query failed"),
         (["sql", "CREATE TABLE mine AS SELECT 1"], "sql/ folder"),
+        (["sql", "COPY items TO 'replies.jsonl'"], "writes no files"),
         (["sql", " "], "empty"),
         (["run", "--model", "savd"], "Did you mean 'saved'?"),
         (["status", "--benchmark", "kg"], "Valid: gk"),
@@ -82,6 +83,13 @@ def test_the_leaderboard_lines_up_and_marks_what_is_limited(project):
 )
 def test_mistakes_get_a_message(project, command, message):
     assert message in project.korbench(*command, code=1).stderr
+
+
+def test_hangul_under_an_ascii_locale(project):
+    env = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert "무작위  gk" in (text := project.spawn("status", env=env).communicate()[0]) and "2 fresh" in text
+    assert project.spawn("export", "--format", "json", "-o", "결과.json", env=env).wait() == 0
+    assert (project.root / "결과.json").exists()
 
 
 def test_a_new_project(tmp_path):

@@ -171,6 +171,8 @@ def test_additions_cost_their_cells_and_removals_come_back_free(project, server)
 
 
 def test_two_entries_for_the_same_requests_pay_once(project, server):
+    project.config["models"] |= {name: api_model(server, "new") for name in ("new", "same")}
+    assert len(rerun(project, server)) == 2 * ROWS
     project.config["models"]["twin"] = api_model(server, "a")
     project.config["benchmarks"]["first"] = {"type": "haerae", "path": "data", "limit": 2}
     assert rerun(project, server) == []
@@ -241,6 +243,30 @@ def test_weights_and_dtype_redo_that_model_and_a_label_loads_none(tmp_path):
     rows[0]["answer"] = "c"
     project.write(DATA, as_csv(rows))
     assert "Loaded " not in project.run("--shots", 0).text
+
+
+def test_a_checkpoint_that_the_trainer_deleted_keeps_its_results(tmp_path):
+    from tests.tiny_models import save_tiny_model
+
+    project = haerae_project(tmp_path, {"run": {"backend": "transformers", "model": "ck/step-*"}}, rows=2)
+    for step in (1, 2):
+        save_tiny_model(tmp_path / f"ck/step-{step}", seed=step, max_position_embeddings=2048)
+    project.run()
+    shutil.rmtree(tmp_path / "ck/step-1")
+    project.korbench("gc")
+    rows = haerae_rows(2)
+    rows[0]["answer"] = "b"
+    project.write(DATA, as_csv(rows))
+    project.config["benchmarks"]["text"] = {"type": "haerae", "path": "data", "protocol": "option_text"}
+    assert "run@step-1 on text, 0-shot: its checkpoint's folder is gone" in project.run().text
+    steps = "SELECT list(step ORDER BY step) FROM leaderboard JOIN models USING (model) WHERE NOT is_stale"
+    assert project.value(steps) == [1, 2, 2]
+
+    project.write(DATA, as_csv(haerae_rows(3)))
+    assert "the folder of run@step-1 is gone" in project.run(code=1).text
+    project.korbench("gc", "--pruned-checkpoints")
+    assert "Everything is up to date" in project.run().text
+    assert project.value(steps) == [2, 2]
 
 
 def test_a_grid_of_over_100_partitions(tmp_path, server):

@@ -208,7 +208,8 @@ def _warn_of_slips(rows: Sequence[Saved], requests: Sequence[Request], job: Job)
     rotated = {request.item_id for request in requests if request.rotation}
     if unrotated := [saved for saved in used if saved.variant is None and saved.item_id in rotated]:
         job.log(
-            f"{len(unrotated)} rows, such as {unrotated[0].place}, answer one order of the options, but "
+            f"Warning: {len(unrotated)} rows, such as {unrotated[0].place}, "
+            "answer one order of the options, but "
             f"'{job.benchmark}' rotates them. Give a row for each `variant`, or remove `rotate_options`."
         )
     positive = [saved for saved in used if saved.logprobs and max(saved.logprobs) > 1e-3]
