@@ -80,8 +80,7 @@ def test_two_workers_get_the_single_machine_results_also_after_one_is_killed(tmp
 
         # The API model does not wait for the GPU worker, and its worker leaves the GPU's queue alone.
         first = ui.backfill(["tiny|0", "served|0"])
-        ui.wait_for(lambda: statuses(first).get("served|0") == "SUCCESS", "the API model")
-        assert statuses(first)["tiny|0"] in ("QUEUED", "STARTING")
+        ui.wait_for(lambda: statuses(first) == {"served|0": "SUCCESS", "tiny|0": "STARTING"}, "the API model")
         cluster("gpu")
         assert outcome(first) == {"tiny|0": "SUCCESS", "served|0": "SUCCESS"}
         assert_same_results(shared, single, shots=0)
