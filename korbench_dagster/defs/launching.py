@@ -151,5 +151,5 @@ class Launcher:
             data = event.step_failure_data
             if str(event.step_key).partition("__")[2] == cell.benchmark.replace("-", "_"):
                 described = data.user_failure_data.description if data.user_failure_data else None
-                failure = described or failure or (data.error and data.error.message.strip())
+                failure = described or failure or (data.error.message.strip() if data.error else None)
         return CellOutcome(cell, failure or "Its run failed. `korbench ui` has the log.", facts)
