@@ -14,7 +14,7 @@ demo: .venv/.base
 	@echo "Run real benchmarks:  $(BIN)/korbench init my-lab && $(BIN)/korbench run --project my-lab"
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
