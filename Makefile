@@ -23,9 +23,9 @@ lint: .venv/.dev
 
 # Run it on an idle machine. docs/performance.md has the method.
 bench: .venv/.dev
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/api_concurrency.py
-	$(BIN)/python benchmarks/platform_overhead.py
+	@status=0; for script in speed api_concurrency platform_overhead; do \
+		$(BIN)/python benchmarks/$$script.py || status=1; \
+	done; exit $$status
 
 # torch goes first, so that nothing else gets to choose its build.
 .venv/.base: pyproject.toml constraints.txt
