@@ -75,10 +75,9 @@ def _run(project: "Project", cells: Sequence["Cell"]) -> bool:
     _show_results(project, cells, publication, with_warnings=bool(due))
     failed = display.failed + sum(cell.benchmark in broken for cell in cells)
     fresh = sum(plan.state == "fresh" for plan in plans)
-    summary = (
-        f"{len(due) - display.failed} cells evaluated, {fresh} already fresh"
-        + f", {failed} failed" * bool(failed)
-    )
+    evaluated = len(due) - display.failed
+    summary = f"{evaluated} {'cell' if evaluated == 1 else 'cells'} evaluated, {fresh} already fresh"
+    summary += f", {failed} failed" if failed else ""
     spent = f", costing {display.spent:.4g}" if display.spent else ""
     if due or failed or publication.problems:
         say(f"\n{summary}. {display.model_calls:,} model calls{spent}.")
