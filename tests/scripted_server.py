@@ -19,6 +19,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import urlsplit
 
+from tests.loopback import LoopbackServer
+
 
 @dataclass
 class Call:
@@ -63,7 +65,7 @@ def echo(prompt, tokens, logprobs):
     return completion({"text": f"{prompt}!", "logprobs": table, "finish_reason": "length"}, (len(tokens), 1))
 
 
-class ScriptedServer:
+class ScriptedServer(LoopbackServer):
     def __init__(self, *steps):
         self.steps = list(steps) or [chat("A")]
         self.calls = []  # the completion calls made directly
@@ -80,14 +82,6 @@ class ScriptedServer:
         self._http = _Http(("127.0.0.1", 0), _Handler)
         self._http.script = self
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
-
-    def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._http.shutdown()
-        self._http.server_close()
 
     def serve(self, call):
         self.all_calls.append(call)

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import re
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+from tests.loopback import LoopbackServer
 
-class StandInHub:
+
+class StandInHub(LoopbackServer):
     def __init__(self):
         self.commits = {}  # commit -> file name -> content
         self.head = None
@@ -17,14 +18,6 @@ class StandInHub:
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.hub = self
         self.url = f"http://127.0.0.1:{self._http.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._http.shutdown()
-        self._http.server_close()
 
     def push(self, files):
         self.head = hashlib.sha1(repr(files).encode()).hexdigest()
