@@ -17,8 +17,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from korbench_dagster.records import Request
-from korbench_dagster.warehouse.cache import ResponseCache
+from korbench_dagster.core.records import Request
+from korbench_dagster.models.cache import ResponseCache
 from tests.backends.openai.harness import answered, backend_for, job_for, questions
 from tests.scripted_server import Call, Reply, ScriptedServer, chat
 

@@ -32,9 +32,9 @@ from korbench_dagster.benchmarks.click import Click
 from korbench_dagster.benchmarks.kmmlu import Kmmlu
 from korbench_dagster.benchmarks.kobest import Kobest
 from korbench_dagster.benchmarks.split_dataset import FileSettings, SplitDataset
-from korbench_dagster.hashing import FileHashes
-from korbench_dagster.lockfile import LockFile
-from korbench_dagster.records import Item, Request
+from korbench_dagster.core.hashing import FileHashes
+from korbench_dagster.core.lockfile import LockFile
+from korbench_dagster.core.records import Item, Request
 
 TASKS = Path(lm_eval.tasks.__file__).parent
 CLICK_TASKS = {

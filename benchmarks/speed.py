@@ -34,8 +34,8 @@ from typing import Any
 from speed_sides import measure_arithmetic, time_korbench, time_peer
 from speed_workloads import WORKLOADS, Workload
 
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.records import Request
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Request
 
 TOLERANCE = 1e-3
 ARITHMETIC_TARGET = 0.85

@@ -12,9 +12,9 @@ from typing import Any
 from korbench_dagster.backends.base import Job, Workspace
 from korbench_dagster.backends.transformers.backend import TransformersBackend
 from korbench_dagster.backends.transformers.settings import TransformersSettings
-from korbench_dagster.hashing import FileHashes
-from korbench_dagster.lockfile import LockFile
-from korbench_dagster.records import Request
+from korbench_dagster.core.hashing import FileHashes
+from korbench_dagster.core.lockfile import LockFile
+from korbench_dagster.core.records import Request
 
 
 @dataclass(frozen=True)

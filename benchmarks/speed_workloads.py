@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from korbench_dagster.benchmarks.base import Listing
-from korbench_dagster.records import Protocol, Request
-from korbench_dagster.registry import benchmark_class
+from korbench_dagster.core.records import Protocol, Request
+from korbench_dagster.project.registry import benchmark_class
 
 
 @dataclass(frozen=True)

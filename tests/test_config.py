@@ -1,8 +1,8 @@
 import pytest
 
 from korbench_dagster import demo
-from korbench_dagster.config import load_config
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.project.config import load_config
 
 
 def load(folder, text, encoding="utf-8"):

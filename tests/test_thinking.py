@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from korbench_dagster.thinking import THINKING_TOKEN, Split, opens_thinking, split_thinking
+from korbench_dagster.core.thinking import THINKING_TOKEN, Split, opens_thinking, split_thinking
 
 MARKERS = [
     ("<think>", "</think>"),

@@ -1,19 +1,22 @@
 """What a back end must provide."""
 
 import os
+import threading
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from korbench_dagster.hashing import FileHashes, fingerprint
-from korbench_dagster.lockfile import LockFile
-from korbench_dagster.records import Item, Kind, Protocol, Request, Response
-from korbench_dagster.settings import Settings, require
+from korbench_dagster.core.hashing import FileHashes, fingerprint
+from korbench_dagster.core.lockfile import LockFile
+from korbench_dagster.core.records import Item, Kind, Protocol, Request, Response
+from korbench_dagster.core.settings import Settings, require
 
 Lane = Literal["gpu", "api", "instant"]
+Identity = dict[str, Any]
+_FORMAT_1_DECODING = ("max_tokens", "temperature", "top_p", "seed", "stop", "system_prompt")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +33,7 @@ class ModelMetadata(Settings):
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings(Settings):
     backend: str
-    evaluate: bool = True  # false for a model that only serves as an `answer_matcher`
+    evaluate: bool = True  # false for a model that only serves others, as a judge does
     metadata: ModelMetadata = field(default_factory=ModelMetadata)
 
 
@@ -55,10 +58,22 @@ class GeneratingSettings(ModelSettings):
     def token_cap(self, request: Request) -> int:
         return self.max_tokens or request.max_tokens
 
+    def temperature_for(self, request: Request) -> float | None:
+        return request.temperature if self.temperature == 0 and request.temperature else self.temperature
+
     def decoding(self) -> dict[str, Any]:
-        """The part of a generating model's identity that these settings make up."""
-        names = ("max_tokens", "temperature", "top_p", "seed", "stop", "system_prompt")
-        return {name: getattr(self, name) for name in names}
+        """Their part of a model's identity. One that format 1 lacked counts only away from its default."""
+        common = {setting.name for setting in fields(ModelSettings)}
+        return {
+            setting.name: getattr(self, setting.name)
+            for setting in fields(GeneratingSettings)
+            if setting.name in _FORMAT_1_DECODING
+            or (setting.name not in common and getattr(self, setting.name) != setting.default)
+        }
+
+    def sampling(self) -> dict[str, Any]:
+        """The settings that matter only above temperature 0."""
+        return {"top_p": self.top_p, "seed": self.seed}
 
 
 @dataclass(frozen=True)
@@ -69,6 +84,7 @@ class Workspace:
     state: Path  # a folder for what must outlive a process, such as submitted batches
     lock: LockFile
     hashes: FileHashes
+    has_format_1_caches: bool = False
 
     def resolve(self, path: str) -> Path:
         """Finds a Hangul name that was saved decomposed, or as UTF-8 under another locale."""
@@ -80,15 +96,17 @@ class Workspace:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """The cell that some requests belong to."""
+    """What some requests are for. Only a back end that looks answers up needs to know their benchmark."""
 
-    benchmark: str
-    shots: int
-    protocol: Protocol
-    items: Mapping[str, Item]  # by id: the selected subsets, whole
-    knows_item: Callable[[str], bool]  # whether an id is anywhere in the benchmark's source
-    launch_id: str  # shared by all cells of one `korbench run`, backfill or single Dagster run
-    log: Callable[[str], None]
+    benchmark: str = ""
+    shots: int = 0
+    protocol: Protocol = "generate"
+    items: Mapping[str, Item] = field(default_factory=dict)  # by id: the selected subsets, whole
+    knows_item: Callable[[str], bool] = lambda item_id: False  # whether it is anywhere in the source
+    launch_id: str = ""  # shared by all cells of one `korbench run`, backfill or single Dagster run
+    log: Callable[[str], None] = lambda message: None
+    mark: Callable[[str], None] = lambda caveat: None  # a few words that go wherever the score does
+    cancelled: threading.Event = field(default_factory=threading.Event)  # Ctrl-C, for any thread
 
 
 S = TypeVar("S", bound=ModelSettings)
@@ -100,6 +118,8 @@ class Backend(ABC, Generic[S]):
     settings_type: ClassVar[type[ModelSettings]] = ModelSettings
     lane: ClassVar[Lane] = "api"  # what its cells queue for
     cached: ClassVar[bool] = True  # false where answering again costs nothing
+    winds_down: ClassVar[bool] = False  # it watches `job.cancelled`, and yields what is already paid for
+    is_pruned = False  # its checkpoint is gone, so only the cache can answer for it
 
     def __init__(self, name: str, settings: S, workspace: Workspace) -> None:
         self.name = name
@@ -112,11 +132,45 @@ class Backend(ABC, Generic[S]):
         return {name: settings}
 
     @abstractmethod
-    def identity(self, kind: Kind) -> dict[str, Any]:
+    def identity(self, kind: Kind) -> Identity:
         """Everything that decides the answers to this kind of request, as JSON.
 
         It is stored and shown, and keys the cache: leave out secrets, absolute paths and transport options.
         """
+
+    @classmethod
+    def as_sent(cls, identity: Identity) -> Identity:
+        """The identity as the cache knows it: one spelling for settings that ask the model the same."""
+        return identity
+
+    def former_identities(self, kind: Kind) -> list[Identity]:
+        """What earlier formats of the store may have called this model."""
+        return [self.identity(kind)]
+
+    def finish(self, request: Request, response: Response) -> Response:
+        """What the present settings and code make of a cached response."""
+        return response
+
+    def memento(self) -> dict[str, Any] | None:
+        """For a model in a folder: its `folder`, and whatever `recall` needs once that is gone."""
+        return None
+
+    @classmethod
+    def recall(
+        cls, name: str, settings: S, workspace: Workspace, facts: Mapping[str, Any]
+    ) -> "Backend[S] | None":
+        """A deleted checkpoint under the present settings. With None, it keeps the identity that it had."""
+        return None
+
+    @property
+    def thinks(self) -> bool:
+        """Whether it is set to think before it answers."""
+        return False
+
+    def samples(self, request: Request) -> bool:
+        """False where asking again would give the same reply."""
+        settings = self.settings
+        return not isinstance(settings, GeneratingSettings) or settings.temperature_for(request) != 0
 
     def supports(self, kind: Kind, benchmark: str) -> bool:
         """Whether the model could answer this kind of request."""
@@ -134,17 +188,34 @@ class Backend(ABC, Generic[S]):
         """
 
     def request_key(self, request: Request) -> str:
-        """Equal for two requests exactly when this model would be asked the same thing."""
+        """Equal for two requests exactly when this model would be asked the same thing.
+
+        Format 1's parts are frozen. A later one enters the key only where it is not at its default.
+        """
+        settings = self.settings
         asked: list[Any] = [
             request.plain_format,
             [[s.prompt, s.answer] for s in request.shots],
             request.prompt,
         ]
+        later: dict[str, Any] = {
+            "system_prompt": request.system_prompt,
+            "history": [[turn.prompt, turn.answer] for turn in request.history],
+            "repeat": request.repeat and self.samples(request) and request.repeat,
+            "attempt": request.attempt,
+        }
         if request.continuations:
-            return fingerprint([*asked, request.continuations])
-        settings = self.settings
-        cap = settings.token_cap(request) if isinstance(settings, GeneratingSettings) else request.max_tokens
-        return fingerprint([*asked, cap, request.plain_stop])
+            asked += [request.continuations]
+        elif isinstance(settings, GeneratingSettings):
+            asked += [settings.token_cap(request), request.plain_stop]
+            if (temperature := settings.temperature_for(request)) != settings.temperature:
+                chosen = {name: value for name, value in settings.sampling().items() if value}
+                later["sampling"] = {"temperature": temperature, **chosen}
+        else:
+            asked += [request.max_tokens, request.plain_stop]
+            later["temperature"] = request.temperature
+        later = {name: value for name, value in later.items() if value}
+        return fingerprint([*asked, later] if later else asked)
 
     def estimate_cost(self, requests: Sequence[Request]) -> float | None:
         """Roughly the most that these requests would cost, or None without prices."""

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from korbench_dagster.backends.base import Backend, Job, ModelSettings
-from korbench_dagster.records import Kind, Request, Response
-from korbench_dagster.settings import require
+from korbench_dagster.core.records import Kind, Request, Response
+from korbench_dagster.core.settings import require
 
 _WORDS = ("하늘", "바다", "나무", "구름", "바람", "마을", "오늘", "사람", "그리고", "있다")
 

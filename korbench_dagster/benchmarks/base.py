@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from korbench_dagster.errors import suggest
-from korbench_dagster.records import Defect, Item, Outcome, Protocol, Request, Response, Score
-from korbench_dagster.settings import Settings, require
-from korbench_dagster.thinking import split_thinking
+from korbench_dagster.core.errors import suggest
+from korbench_dagster.core.records import Defect, Item, Outcome, Protocol, Request, Response, Score
+from korbench_dagster.core.settings import Settings, require
+from korbench_dagster.core.thinking import split_thinking
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from string import ascii_uppercase
 from typing import ClassVar, TypeVar
 
-from korbench_dagster.benchmarks import choice_scoring
 from korbench_dagster.benchmarks.base import Benchmark, BenchmarkSettings
 from korbench_dagster.benchmarks.fewshot import choose_examples
-from korbench_dagster.records import Defect, Item, Protocol, Request, Response, Score, Shot
+from korbench_dagster.core.records import Defect, Item, Protocol, Request, Response, Score, Shot
+from korbench_dagster.scorers import choice as choice_scoring
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class ChoiceBenchmark(Benchmark[S]):
         "korbench_dagster.benchmarks.option_lists",
     )
     scoring_code: ClassVar[tuple[str, ...]] = (
-        "korbench_dagster.benchmarks.choice_scoring",
+        "korbench_dagster.scorers.choice",
         "korbench_dagster.korean.answers",
     )
     wordings: int = 1

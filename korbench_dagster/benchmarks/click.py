@@ -6,9 +6,9 @@ from pathlib import Path, PurePosixPath
 
 from korbench_dagster.benchmarks.base import HubSource
 from korbench_dagster.benchmarks.split_dataset import SplitDataset, complete_rows
+from korbench_dagster.core.records import Item, Protocol
 from korbench_dagster.readers import as_list, as_text
 from korbench_dagster.readers.splits import SplitFile
-from korbench_dagster.records import Item, Protocol
 
 _CULTURE = ("economy", "geography", "history", "law", "politics", "popular", "society", "tradition")
 _LANGUAGE = ("functional", "grammar", "textual")

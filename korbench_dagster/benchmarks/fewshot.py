@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import islice
 
 from korbench_dagster.benchmarks.base import BenchmarkSettings
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.hashing import fingerprint
-from korbench_dagster.records import Item
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.records import Item
 
 
 def choose_examples(

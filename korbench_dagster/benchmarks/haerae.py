@@ -9,9 +9,9 @@ from typing import ClassVar
 from korbench_dagster.benchmarks.base import HubSource, Listing
 from korbench_dagster.benchmarks.choice import ChoiceBenchmark
 from korbench_dagster.benchmarks.split_dataset import FileSettings
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Defect, Item, Protocol, Request
 from korbench_dagster.readers import Row, as_list, as_text, column_key, read_table, table_names
-from korbench_dagster.records import Defect, Item, Protocol, Request
 
 _LETTERS = "ABCDE"
 _STEM = "다음 질문을 읽고 정답으로 가장 알맞은 것을 고르시요.\n    \n### 질문: \n{question}\n\n"

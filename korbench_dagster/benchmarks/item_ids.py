@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from korbench_dagster.core.records import Item
 from korbench_dagster.readers import compose_hangul
-from korbench_dagster.records import Item
 
 _RESERVED = ("all", "macro")
 

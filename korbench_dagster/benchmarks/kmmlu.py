@@ -6,8 +6,8 @@ from pathlib import Path
 from korbench_dagster.benchmarks.base import HubSource
 from korbench_dagster.benchmarks.option_lists import option_lines
 from korbench_dagster.benchmarks.split_dataset import SplitDataset, complete_rows, numbered_gold
+from korbench_dagster.core.records import Item, Protocol
 from korbench_dagster.readers.splits import SplitFile
-from korbench_dagster.records import Item, Protocol
 
 _SUBJECTS_BY_DOMAIN = {
     "applied_science": """

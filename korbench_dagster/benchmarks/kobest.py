@@ -8,10 +8,10 @@ from typing import NamedTuple
 from korbench_dagster.benchmarks.base import HubSource
 from korbench_dagster.benchmarks.option_lists import option_labels, plain_prompt
 from korbench_dagster.benchmarks.split_dataset import SplitDataset, complete_rows, numbered_gold
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Item, Protocol
 from korbench_dagster.readers import Row, read_table
 from korbench_dagster.readers.splits import SplitFile
-from korbench_dagster.records import Item, Protocol
 
 
 class _Task(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-from korbench_dagster.records import Item, Protocol
+from korbench_dagster.core.records import Item, Protocol
 
 _ASK_FOR_NUMBER = "다음 문제를 읽고 정답의 번호만 답하세요."
 

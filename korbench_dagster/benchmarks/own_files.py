@@ -11,10 +11,10 @@ from korbench_dagster.benchmarks.choice import ChoiceBenchmark
 from korbench_dagster.benchmarks.item_ids import subset_of_file
 from korbench_dagster.benchmarks.option_lists import option_labels, option_lines, plain_prompt
 from korbench_dagster.benchmarks.split_dataset import FileSettings
-from korbench_dagster.errors import KorbenchError, suggest
+from korbench_dagster.core.errors import KorbenchError, suggest
+from korbench_dagster.core.records import Item, Protocol
+from korbench_dagster.core.settings import require
 from korbench_dagster.readers import TABLE_SUFFIXES, Row, as_text, compose_hangul, find_by_stem, table_names
-from korbench_dagster.records import Item, Protocol
-from korbench_dagster.settings import require
 
 LONE_SUBSET = "default"
 _FIELDS = ("question", "options", "passage", "category")

@@ -10,11 +10,11 @@ from typing import ClassVar
 from korbench_dagster.benchmarks.base import Listing
 from korbench_dagster.benchmarks.choice import ChoiceBenchmark, ChoiceSettings
 from korbench_dagster.benchmarks.item_ids import subset_named, with_item_ids
-from korbench_dagster.errors import KorbenchError, suggest
+from korbench_dagster.core.errors import KorbenchError, suggest
+from korbench_dagster.core.records import Defect, Item, Protocol, Request
+from korbench_dagster.core.settings import require
 from korbench_dagster.readers import ReadOptions, Row, column_key, read_table, table_names
 from korbench_dagster.readers.splits import CARD, SplitFile, file_by_name, files_in_card
-from korbench_dagster.records import Defect, Item, Protocol, Request
-from korbench_dagster.settings import require
 
 _REPEATS = "repeats_example"
 

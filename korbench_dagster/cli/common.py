@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from korbench_dagster.cli.terminal import note, warn
-from korbench_dagster.errors import KorbenchError, explain, suggest
+from korbench_dagster.core.errors import KorbenchError, explain, suggest
 
 if TYPE_CHECKING:
     import duckdb

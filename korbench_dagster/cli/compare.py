@@ -14,7 +14,7 @@ from korbench_dagster.cli.common import (
     select_cells,
 )
 from korbench_dagster.cli.terminal import print_table, say, warn
-from korbench_dagster.errors import KorbenchError, suggest
+from korbench_dagster.core.errors import KorbenchError, suggest
 
 if TYPE_CHECKING:
     import duckdb

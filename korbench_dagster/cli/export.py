@@ -19,8 +19,8 @@ from korbench_dagster.cli.common import (
 from korbench_dagster.cli.terminal import note, say, warn
 
 if TYPE_CHECKING:
-    from korbench_dagster.export.selection import Selection
     from korbench_dagster.project import Project
+    from korbench_dagster.results.selection import Selection
 
 NoItemTextOption = Annotated[
     bool,
@@ -57,7 +57,7 @@ def export(
     project: ProjectOption = None,
 ) -> None:
     """Write the results to files, with what is needed to repeat them."""
-    from korbench_dagster.export import writing
+    from korbench_dagster.results.export import writing
 
     output = output and output.expanduser()
     name, opened = writing.format_of(output_format, output), open_project(project)
@@ -88,7 +88,7 @@ def open_selection(
     shots: list[int] | None,
     no_item_text: bool,
 ) -> Iterator["Selection"]:
-    from korbench_dagster.export.selection import Selection
+    from korbench_dagster.results.selection import Selection
 
     cells = select_cells(project, models, benchmarks, shots) if models or benchmarks or shots else None
     with open_results(project.root) as connection:

@@ -10,7 +10,7 @@ import typer
 from korbench_dagster import demo as sample
 from korbench_dagster.cli.common import ProjectOption
 from korbench_dagster.cli.terminal import say
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 
 _IGNORED = ".env\n.korbench/\nkorbench.duckdb\nkorbench-databases/\nreport.html\nexports/\n"
 

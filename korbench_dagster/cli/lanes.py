@@ -14,10 +14,10 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from korbench_dagster.backends.transformers.devices import gpu_count
+from korbench_dagster.backends.local.devices import gpu_count
 from korbench_dagster.cli.progress import Display
+from korbench_dagster.core.errors import explain
 from korbench_dagster.defs.launching import CellOutcome, Launcher, launcher
-from korbench_dagster.errors import explain
 from korbench_dagster.pipeline.plan import CellPlan
 from korbench_dagster.pipeline.session import Session
 from korbench_dagster.project import Cell, Project

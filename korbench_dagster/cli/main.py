@@ -21,7 +21,7 @@ from korbench_dagster.cli import (
     ui,
 )
 from korbench_dagster.cli.terminal import complain, note
-from korbench_dagster.errors import KorbenchError, explain
+from korbench_dagster.core.errors import KorbenchError, explain
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None

@@ -42,7 +42,7 @@ def gc(
 ) -> None:
     """Free what nothing in korbench.yaml refers to."""
     from korbench_dagster.pipeline import cleanup, tables
-    from korbench_dagster.pruned import checkpoint_key
+    from korbench_dagster.project.pruned import checkpoint_key
     from korbench_dagster.warehouse.publication import Publisher
 
     opened = open_project(project)

@@ -16,7 +16,7 @@ from korbench_dagster.cli.common import (
     select_cells,
 )
 from korbench_dagster.cli.terminal import print_table, say
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 
 _AGREEMENT = """
     SELECT

@@ -8,7 +8,7 @@ import typer
 from korbench_dagster.cli.common import BenchmarkOption, ModelOption, ProjectOption, ShotsOption, open_project
 from korbench_dagster.cli.export import NoItemTextOption, open_selection
 from korbench_dagster.cli.terminal import note, say
-from korbench_dagster.report import DEFAULT_MAX_MB, FILE_NAME
+from korbench_dagster.results.report import DEFAULT_MAX_MB, FILE_NAME
 
 
 def report(
@@ -26,7 +26,7 @@ def report(
     project: ProjectOption = None,
 ) -> None:
     """Write the results as one HTML file that works offline."""
-    from korbench_dagster.report.page import write_report
+    from korbench_dagster.results.report.page import write_report
 
     opened = open_project(project)
     path = (output or opened.root).expanduser()

@@ -17,7 +17,7 @@ from korbench_dagster.cli.common import (
 )
 from korbench_dagster.cli.leaderboard import leaderboard_rows, print_leaderboard
 from korbench_dagster.cli.terminal import complain, note, say, warn
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 
 if TYPE_CHECKING:
     from korbench_dagster.defs.launching import Launcher

@@ -11,8 +11,8 @@ from typing import Any
 
 import psutil
 
+from korbench_dagster.core.files import write_atomically
 from korbench_dagster.defs.instance import LOCATION, dagster_home
-from korbench_dagster.files import write_atomically
 from korbench_dagster.project import Project
 
 _GRACE_SECONDS = 20

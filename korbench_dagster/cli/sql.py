@@ -13,8 +13,8 @@ import typer
 
 from korbench_dagster.cli.common import ProjectOption, open_results
 from korbench_dagster.cli.terminal import harmless, note, print_table
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.spreadsheets import as_plain_text
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.spreadsheets import as_plain_text
 
 Format = Literal["table", "csv", "json"]
 FormatOption = Annotated[Format, typer.Option("--format", help="json is exact; the others show text safely.")]

@@ -12,7 +12,7 @@ import typer
 
 from korbench_dagster.cli.common import ProjectOption, open_project
 from korbench_dagster.cli.terminal import note, say, warn
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 
 if TYPE_CHECKING:
     from korbench_dagster.cli.server import Server

@@ -9,11 +9,11 @@ from typing import Any
 
 import dagster as dg
 
+from korbench_dagster.core.errors import KorbenchError, explain
+from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.defs import observation
 from korbench_dagster.defs.instance import ACTIVE, fail_dead_runs
 from korbench_dagster.defs.partitions import partition_of
-from korbench_dagster.errors import KorbenchError, explain
-from korbench_dagster.hashing import fingerprint
 from korbench_dagster.pipeline import inputs, sources
 from korbench_dagster.pipeline.plan import CELL_STAGES, CellPlan, Planner
 from korbench_dagster.pipeline.tables import publish

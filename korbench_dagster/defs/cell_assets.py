@@ -6,10 +6,10 @@ from typing import Any
 
 import dagster as dg
 
+from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.defs.partitions import cell_of, grid_of
 from korbench_dagster.defs.source_assets import group_of
 from korbench_dagster.defs.steps import column_schema, failing_plainly, table_metadata
-from korbench_dagster.hashing import fingerprint
 from korbench_dagster.pipeline import aggregation, inputs, prediction, scoring
 from korbench_dagster.pipeline.failures import remembering_failure
 from korbench_dagster.pipeline.plan import describe_failed_requests

@@ -14,10 +14,10 @@ from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepo
 from dagster_shared.check import CheckError
 from filelock import FileLock, Timeout
 
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.files import write_atomically
+from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.defs.history import EventLog
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.files import write_atomically
-from korbench_dagster.hashing import fingerprint
 from korbench_dagster.project import Project
 
 LOCATION = "korbench"

@@ -10,9 +10,9 @@ from dagster._core.definitions.data_version import (
     DATA_VERSION_TAG,
 )
 
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.defs.partitions import MODELS
 from korbench_dagster.defs.source_assets import model_version, raw_code_version, raw_metadata
-from korbench_dagster.errors import KorbenchError
 from korbench_dagster.pipeline import sources
 from korbench_dagster.pipeline.tables import ratings_version
 from korbench_dagster.project import Project

@@ -10,10 +10,10 @@ from dagster._core.run_coordinator import QueuedRunCoordinator, SubmitRunContext
 from dagster._serdes import ConfigurableClassData
 
 from korbench_dagster.backends.base import Lane
-from korbench_dagster.backends.transformers.devices import gpu_count
+from korbench_dagster.backends.local.devices import gpu_count
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.defs.instance import HEARTBEAT_TAG
 from korbench_dagster.defs.partitions import model_of
-from korbench_dagster.errors import KorbenchError
 from korbench_dagster.project import Project, find_root
 
 LANE_TAG = "korbench/lane"

@@ -4,13 +4,13 @@ from typing import Any
 
 import dagster as dg
 
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.defs.steps import failing_plainly
 from korbench_dagster.defs.table_assets import WAREHOUSE
-from korbench_dagster.errors import KorbenchError
 from korbench_dagster.pipeline.session import Session
 from korbench_dagster.pipeline.tables import publish
-from korbench_dagster.report import FILE_NAME
-from korbench_dagster.report.results import READS
+from korbench_dagster.results.report import FILE_NAME
+from korbench_dagster.results.report.results import READS
 from korbench_dagster.warehouse import database
 from korbench_dagster.warehouse.schema import BASE_TABLES
 
@@ -27,8 +27,8 @@ class ReportConfig(dg.Config):
     description=f"{FILE_NAME}: the results as one page that works offline.",
 )
 def report(session: dg.ResourceParam[Session], config: ReportConfig) -> dg.MaterializeResult[None]:
-    from korbench_dagster.export.selection import Selection
-    from korbench_dagster.report.page import write_report
+    from korbench_dagster.results.report.page import write_report
+    from korbench_dagster.results.selection import Selection
 
     project = session.project
     with failing_plainly():

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import dagster as dg
 
+from korbench_dagster.core.errors import KorbenchError, explain
 from korbench_dagster.defs.instance import watched
 from korbench_dagster.defs.observation import observe_models, observe_ratings
 from korbench_dagster.defs.partitions import model_of
 from korbench_dagster.defs.steps import failing_plainly
-from korbench_dagster.errors import KorbenchError, explain
 from korbench_dagster.pipeline.session import Session
 from korbench_dagster.pipeline.tables import publish
 from korbench_dagster.project import Project

@@ -6,10 +6,10 @@ from typing import Any
 import dagster as dg
 
 from korbench_dagster.benchmarks.base import AnyBenchmark
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.defs.partitions import MODELS
 from korbench_dagster.defs.steps import column_schema, failing_plainly, table_metadata
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.hashing import fingerprint
 from korbench_dagster.pipeline import curation, inputs, item_checks, sources
 from korbench_dagster.pipeline.failures import remembering_failure
 from korbench_dagster.pipeline.session import Session

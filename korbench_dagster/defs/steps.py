@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from korbench_dagster.errors import KorbenchError, explain
+from korbench_dagster.core.errors import KorbenchError, explain
 from korbench_dagster.warehouse.schema import BASE_TABLES
 from korbench_dagster.warehouse.store import Store
 

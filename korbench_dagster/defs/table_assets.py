@@ -5,8 +5,8 @@ from typing import Any
 
 import dagster as dg
 
+from korbench_dagster.core.files import SQL_FOLDER
 from korbench_dagster.defs.steps import failing_plainly, table_metadata
-from korbench_dagster.files import SQL_FOLDER
 from korbench_dagster.pipeline import tables
 from korbench_dagster.pipeline.session import Session
 from korbench_dagster.pipeline.tables import Publication

@@ -14,8 +14,8 @@ from dagster._serdes import unpack_value
 from dagster_celery.launcher import CeleryRunLauncher
 from dagster_celery.tasks import create_execute_job_task
 
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.defs.instance import dagster_home, heartbeat, open_instance
-from korbench_dagster.errors import KorbenchError
 from korbench_dagster.project import Project, find_root
 
 

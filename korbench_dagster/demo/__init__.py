@@ -4,7 +4,7 @@ import shutil
 from functools import cache
 from pathlib import Path
 
-from korbench_dagster.hashing import sha256_of
+from korbench_dagster.core.hashing import sha256_of
 
 FOLDER = Path(__file__).parent
 # Keeps a copy of the sample marked after someone has edited it.

@@ -5,8 +5,8 @@ Its record names all of the cell's files, so the warehouse always shows one cons
 
 from dataclasses import asdict
 
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.hashing import fingerprint
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.pipeline import inputs, scoring
 from korbench_dagster.pipeline.session import Session
 from korbench_dagster.project import Cell

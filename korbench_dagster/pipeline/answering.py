@@ -9,14 +9,14 @@ from functools import cache
 from typing import Any
 
 from korbench_dagster.backends.base import Backend, Job
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.hashing import fingerprint
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.records import Kind, Protocol, Request, Response
+from korbench_dagster.models.cache import ResponseCache
 from korbench_dagster.pipeline import sources
 from korbench_dagster.pipeline.curation import Items
 from korbench_dagster.pipeline.session import Session
 from korbench_dagster.project import Cell, Project
-from korbench_dagster.records import Kind, Protocol, Request, Response
-from korbench_dagster.warehouse.cache import ResponseCache
 from korbench_dagster.warehouse.store import Result
 
 

@@ -9,13 +9,13 @@ from typing import get_args
 
 from filelock import FileLock, Timeout
 
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.files import PARTIAL_SUFFIX
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.files import PARTIAL_SUFFIX
+from korbench_dagster.core.records import Kind
 from korbench_dagster.pipeline.answering import cache_name
 from korbench_dagster.pipeline.plan import CELL_STAGES
 from korbench_dagster.project import Project
-from korbench_dagster.pruned import checkpoint_key
-from korbench_dagster.records import Kind
+from korbench_dagster.project.pruned import checkpoint_key
 from korbench_dagster.warehouse.publication import Publisher
 from korbench_dagster.warehouse.store import Key
 

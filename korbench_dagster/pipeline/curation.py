@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from korbench_dagster.benchmarks.base import AnyBenchmark
-from korbench_dagster.errors import KorbenchError, suggest
-from korbench_dagster.hashing import fingerprint
+from korbench_dagster.core.errors import KorbenchError, suggest
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.records import Item
 from korbench_dagster.pipeline import inputs, sources
 from korbench_dagster.pipeline.item_checks import run_checks
 from korbench_dagster.project import Project
-from korbench_dagster.records import Item
 from korbench_dagster.warehouse.schema import build_table
 from korbench_dagster.warehouse.store import Result, Store
 

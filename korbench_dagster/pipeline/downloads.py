@@ -11,10 +11,10 @@ from typing import Any
 from urllib.parse import quote
 
 from korbench_dagster.benchmarks.base import HubSource, Listing, UrlSource
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.files import replacing
-from korbench_dagster.hashing import sha256_of
-from korbench_dagster.hub import explaining_hub_errors
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.files import replacing
+from korbench_dagster.core.hashing import sha256_of
+from korbench_dagster.core.hub import explaining_hub_errors
 from korbench_dagster.project import Project
 
 

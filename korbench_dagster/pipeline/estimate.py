@@ -4,13 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Protocol
 from korbench_dagster.pipeline import answering, curation, sources
 from korbench_dagster.pipeline.downloads import download_of
 from korbench_dagster.pipeline.plan import CellPlan, Planner
 from korbench_dagster.pipeline.session import Prompts, build_prompts
 from korbench_dagster.project import Cell
-from korbench_dagster.records import Protocol
 from korbench_dagster.warehouse.store import Result
 
 

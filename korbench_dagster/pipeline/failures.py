@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from korbench_dagster.errors import explain
+from korbench_dagster.core.errors import explain
 from korbench_dagster.project import Cell, NotApplicableError
 from korbench_dagster.warehouse.store import Key, Result, Store
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from korbench_dagster.backends.base import Backend
 from korbench_dagster.benchmarks.base import AnyBenchmark, Benchmark
-from korbench_dagster.files import SQL_FOLDER
-from korbench_dagster.hashing import code_fingerprint, fingerprint, sha256_of
+from korbench_dagster.core.files import SQL_FOLDER
+from korbench_dagster.core.hashing import code_fingerprint, fingerprint, sha256_of
 
 Inputs = dict[str, str]
 _PROMPT_SETTINGS = {"protocol", "fewshot", "fewshot_seed", "max_tokens", "rotate_options", "template"}
@@ -46,13 +46,13 @@ def of_prompting(benchmark: AnyBenchmark) -> Inputs:
     # A benchmark's own settings could reach its prompts without changing its items, so all of them count.
     elsewhere = {"shots", "answer_matcher", "revision", "path", "subsets", "limit"}
     settings = {key: value for key, value in asdict(benchmark.settings).items() if key not in elsewhere}
-    code = [_own_code(benchmark), code_fingerprint(*benchmark.prompt_code, "korbench_dagster.records")]
+    code = [_own_code(benchmark), code_fingerprint(*benchmark.prompt_code, "korbench_dagster.core.records")]
     return _named("the setting", settings) | {"the prompt code": fingerprint(code)}
 
 
 @lru_cache(maxsize=256)
 def of_scoring(benchmark: AnyBenchmark) -> Inputs:
-    shared = ("korbench_dagster.thinking", "korbench_dagster.pipeline.scoring")
+    shared = ("korbench_dagster.core.thinking", "korbench_dagster.pipeline.scoring")
     inputs = {
         "the scoring code": fingerprint(
             [_own_code(benchmark), code_fingerprint(*benchmark.scoring_code, *shared)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, TypedDict
 
 from korbench_dagster.benchmarks.base import AnyBenchmark
-from korbench_dagster.records import Defect, Item
+from korbench_dagster.core.records import Defect, Item
 
 # These stop the evaluation when they fail with the severity "error". A benchmark's defects only warn.
 BLOCKING = {

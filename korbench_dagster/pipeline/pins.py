@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from korbench_dagster.hub import explaining_hub_errors
+from korbench_dagster.core.hub import explaining_hub_errors
 from korbench_dagster.pipeline.downloads import HubDownload, download_of
 from korbench_dagster.project import Project
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from korbench_dagster.errors import KorbenchError, explain
+from korbench_dagster.core.errors import KorbenchError, explain
 from korbench_dagster.pipeline import inputs, sources
 from korbench_dagster.pipeline.aggregation import aggregation_inputs
 from korbench_dagster.pipeline.curation import curation_inputs, refuse_failed_checks

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from korbench_dagster.hashing import fingerprint
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.records import Protocol, Request, Response
+from korbench_dagster.core.thinking import split_thinking
 from korbench_dagster.pipeline import answering, curation, inputs
 from korbench_dagster.pipeline.session import Session
 from korbench_dagster.project import Cell, Project, kind_of
-from korbench_dagster.pruned import remember_checkpoint
-from korbench_dagster.records import Protocol, Request, Response
-from korbench_dagster.thinking import split_thinking
+from korbench_dagster.project.pruned import remember_checkpoint
 from korbench_dagster.warehouse.schema import build_table
 from korbench_dagster.warehouse.store import Result
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from korbench_dagster.hashing import fingerprint
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.records import Item, Request, Response, Score
 from korbench_dagster.pipeline import answering, inputs, prediction
 from korbench_dagster.pipeline.session import Session
 from korbench_dagster.project import Cell, Project
-from korbench_dagster.records import Item, Request, Response, Score
 from korbench_dagster.warehouse.schema import arrow_schema, build_table
 from korbench_dagster.warehouse.store import Result
 

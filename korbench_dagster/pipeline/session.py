@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from korbench_dagster.backends.base import Backend
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.hashing import fingerprint
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.records import Protocol, Request
 from korbench_dagster.pipeline.curation import Items, load_items
 from korbench_dagster.project import Cell, Project
-from korbench_dagster.records import Protocol, Request
 from korbench_dagster.warehouse.store import Key, Result
 
 _REMEMBERED_REQUESTS = 200_000

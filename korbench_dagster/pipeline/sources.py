@@ -5,8 +5,8 @@ from pathlib import Path
 
 from korbench_dagster import demo
 from korbench_dagster.benchmarks.base import AnyBenchmark, Listing
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.hashing import fingerprint
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.pipeline import inputs
 from korbench_dagster.pipeline.downloads import download_of
 from korbench_dagster.project import Project

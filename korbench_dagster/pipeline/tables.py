@@ -9,9 +9,9 @@ from typing import Any
 
 import duckdb
 
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.files import SQL_FOLDER
-from korbench_dagster.hashing import code_fingerprint, fingerprint
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.files import SQL_FOLDER
+from korbench_dagster.core.hashing import code_fingerprint, fingerprint
 from korbench_dagster.pipeline.plan import CellPlan, Planner
 from korbench_dagster.project import Project
 from korbench_dagster.warehouse.database import MODEL_SCHEMA, View

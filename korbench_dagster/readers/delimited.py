@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Final
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.readers import limits
 from korbench_dagster.readers.grid import Line, filled_width, find_header, grid_table, header_fit
 from korbench_dagster.readers.options import ReadOptions

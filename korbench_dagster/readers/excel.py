@@ -12,10 +12,10 @@ from xml.parsers import expat
 from openpyxl import load_workbook
 from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter, range_boundaries
 
-from korbench_dagster.errors import KorbenchError, suggest
+from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.readers import limits
 from korbench_dagster.readers.excel_display import KOREAN_FORMATS, display
-from korbench_dagster.readers.grid import Cell, Line, filled_width, find_header, grid_table
+from korbench_dagster.readers.grid import Content, Line, filled_width, find_header, grid_table
 from korbench_dagster.readers.options import ReadOptions
 from korbench_dagster.readers.table import Schema, Table, Unreadable, column_key
 
@@ -101,7 +101,7 @@ def _lines(path: Path, sheet: Any) -> Iterator[Line]:
             yield Line(number, cells[:width])
 
 
-def _shown(cell: Any, epoch: Any) -> Cell:
+def _shown(cell: Any, epoch: Any) -> Content:
     if cell.value is None:
         return ""
     if isinstance(cell.value, str):
@@ -181,6 +181,6 @@ class _SheetNotes:
         limits.check_shape(self._path, cells=merged_cells)
 
 
-def _put(cells: list[Cell], column: int, value: Cell) -> None:
+def _put(cells: list[Content], column: int, value: Content) -> None:
     cells.extend([""] * (column - len(cells)))
     cells[column - 1] = value

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.readers import limits
 from korbench_dagster.readers.table import (
     Header,
@@ -18,19 +18,19 @@ from korbench_dagster.readers.table import (
 )
 from korbench_dagster.readers.text import compose_hangul
 
-Cell = str | Unreadable
+Content = str | Unreadable
 
 
 class Line(NamedTuple):
     number: int
-    cells: list[Cell]
+    cells: list[Content]
 
     @property
     def names(self) -> list[str]:
         return [compose_hangul(cell.strip()) if isinstance(cell, str) else "" for cell in self.cells]
 
 
-def filled_width(cells: Sequence[Cell]) -> int:
+def filled_width(cells: Sequence[Content]) -> int:
     """The number of cells up to the last one that holds anything."""
     for position in range(len(cells), 0, -1):
         cell = cells[position - 1]
@@ -83,5 +83,5 @@ def grid_table(
     return build_table(path, names, rows, schema)
 
 
-def _composed(cell: Cell) -> Cell:
+def _composed(cell: Content) -> Content:
     return compose_hangul(cell) if isinstance(cell, str) else cell

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 
 FILE_BYTES = 256 * 2**20
 EXPANDED_BYTES = 512 * 2**20  # of an XLSX or Parquet file, once decompressed

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from korbench_dagster.settings import Settings, require
+from korbench_dagster.core.settings import Settings, require
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.readers import limits
 from korbench_dagster.readers.formats import table_names
 from korbench_dagster.readers.text import compose_hangul, read_text

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 
 _IGNORED = re.compile(r"[\s_\-\u200b-\u200d\ufeff]+")
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 
 _JAMO_RUN = re.compile("[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?|[가-힣][\u11a8-\u11c2]")
 _SYLLABLE = re.compile("[가-힣]")

@@ -7,7 +7,7 @@ from typing import Self
 import duckdb
 import pyarrow as pa
 
-from korbench_dagster.hashing import code_fingerprint, fingerprint
+from korbench_dagster.core.hashing import code_fingerprint, fingerprint
 from korbench_dagster.warehouse import database
 from korbench_dagster.warehouse.database import MODEL_SCHEMA, View
 from korbench_dagster.warehouse.sql_assets import SqlAsset, sql_assets, sql_checks

@@ -16,7 +16,7 @@ from typing import Any
 
 import duckdb
 
-from korbench_dagster.files import write_atomically
+from korbench_dagster.core.files import write_atomically
 from korbench_dagster.warehouse import database
 from korbench_dagster.warehouse.database import View
 from korbench_dagster.warehouse.store import Store

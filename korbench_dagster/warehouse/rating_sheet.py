@@ -12,10 +12,10 @@ from openpyxl import Workbook
 from openpyxl.styles import Alignment, Font
 from openpyxl.worksheet.datavalidation import DataValidation
 
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.files import replacing, write_atomically
-from korbench_dagster.hashing import fingerprint
-from korbench_dagster.thinking import split_thinking
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.files import replacing, write_atomically
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.thinking import split_thinking
 from korbench_dagster.warehouse.ratings import FOLDER, KEY_FIELDS, KEY_SUFFIX
 
 Sampled = dict[str, Any]

@@ -11,9 +11,9 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.scope import traverse_scope
 
-from korbench_dagster.errors import suggest
-from korbench_dagster.files import SQL_FOLDER
-from korbench_dagster.hashing import fingerprint
+from korbench_dagster.core.errors import suggest
+from korbench_dagster.core.files import SQL_FOLDER
+from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.warehouse.schema import BASE_TABLES
 
 _RESERVED = {*BASE_TABLES, "warehouse", "report", "predictions_by_model"}

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.files import write_atomically
-from korbench_dagster.hashing import FileHashes, fingerprint
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.files import write_atomically
+from korbench_dagster.core.hashing import FileHashes, fingerprint
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -7,7 +7,7 @@ from pytest import approx
 from scipy import stats
 from statsmodels.stats.inter_rater import cohens_kappa
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.warehouse.rating_sheet import sample_responses, write_sheet
 from korbench_dagster.warehouse.ratings import rating_files, read_ratings
 from tests.assets_sql.results import Results, item, rows_of, score

@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 from korbench_dagster.backends.baseline import BaselineBackend, BaselineSettings
-from korbench_dagster.benchmarks.choice_scoring import score_choice
-from korbench_dagster.records import Item, Request
+from korbench_dagster.core.records import Item, Request
+from korbench_dagster.scorers.choice import score_choice
 
 CHOICES = ("가", "아주 길게 풀어 쓴 둘째 선택지", "셋째", "넷째")
 LABELS = ("(A)", "(B)", "(C)", "(D)")

@@ -5,7 +5,7 @@ import unicodedata
 
 import pytest
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.project import Cell, NotApplicableError
 from tests.replays import Replay, write_lines
 

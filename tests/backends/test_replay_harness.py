@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.project import NotApplicableError
 from tests.reference import reference
 from tests.replays import DOCUMENTS, KINGS, Replay, document, write_lines

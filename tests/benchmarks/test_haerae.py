@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.pipeline import curation, sources
 from korbench_dagster.project import Project
 from tests.projects import CHANCE, ProjectFolder, as_csv, haerae_project, haerae_rows

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from korbench_dagster.benchmarks.multiple_choice import MultipleChoice
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.records import Item, Response
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Item, Response
 from tests.office_files import FORMS, configure, delimited, load, write
 
 ENGLISH = ["question", "A", "B", "C", "D", "answer", "passage", "category"]

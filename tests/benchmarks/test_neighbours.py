@@ -8,7 +8,7 @@ import pytest
 from korbench_dagster.benchmarks.click import Click, category_by_id
 from korbench_dagster.benchmarks.kmmlu import DOMAINS, Kmmlu
 from korbench_dagster.benchmarks.kobest import Kobest
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from tests.office_files import FORMS, configure, delimited, load, write
 from tests.reference import reference
 

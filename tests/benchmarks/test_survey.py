@@ -5,7 +5,7 @@ from fractions import Fraction
 import pytest
 
 from korbench_dagster.benchmarks.survey import Survey
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from tests.office_files import FORMS, delimited, load, write
 from tests.opinions import SCALE
 from tests.surveys import EXAMPLE, write_survey

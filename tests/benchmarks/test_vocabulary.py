@@ -6,7 +6,7 @@ import pytest
 from rapidfuzz.distance import Levenshtein
 
 from korbench_dagster.benchmarks.vocabulary import Vocabulary, distractors
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from tests.office_files import configure, delimited, load, write
 
 

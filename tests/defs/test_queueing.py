@@ -3,7 +3,7 @@ import pytest
 from dagster._core.run_coordinator import SubmitRunContext
 from dagster._daemon.run_coordinator import QueuedRunCoordinatorDaemon
 
-from korbench_dagster.backends.transformers.devices import gpu_count
+from korbench_dagster.backends.local.devices import gpu_count
 from korbench_dagster.defs.instance import HEARTBEAT_TAG, fail_abandoned_runs, fail_dead_runs, heartbeat
 from korbench_dagster.defs.queueing import CELERY_QUEUE_TAG
 from korbench_dagster.project import Project

@@ -8,7 +8,7 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
-from korbench_dagster.export.markdown import _text
+from korbench_dagster.results.export.markdown import _text
 from tests.projects import haerae_project
 from tests.report.lab import HOSTILE, ITEM_TEXT
 

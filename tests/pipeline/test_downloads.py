@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import constants
 
 from korbench_dagster.benchmarks.base import UrlSource
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.pipeline import curation
 from korbench_dagster.pipeline.downloads import UrlDownload
 from korbench_dagster.project import Project

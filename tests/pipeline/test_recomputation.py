@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import korbench_dagster
-from korbench_dagster.files import SQL_FOLDER
+from korbench_dagster.core.files import SQL_FOLDER
 from tests.projects import CHANCE, ProjectFolder, api_model, as_csv, haerae_project, haerae_rows
 from tests.staleness import first_stale_assets, materialized
 

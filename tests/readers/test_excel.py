@@ -4,7 +4,7 @@ from datetime import date, datetime, time
 
 import pytest
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.readers import ReadOptions, read_table
 from tests.office_files import workbook, write
 

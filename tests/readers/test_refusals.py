@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.readers import ReadOptions, limits, read_table
 from tests.office_files import FORMS, write
 

@@ -63,7 +63,7 @@ def test_the_size_is_bounded_and_the_omissions_are_told(lab):
 
 
 def test_long_tables_are_shortened_first(lab, monkeypatch):
-    monkeypatch.setattr("korbench_dagster.report.page._SHORTER", ((60, 64), (2, 2)))
+    monkeypatch.setattr("korbench_dagster.results.report.page._SHORTER", ((60, 64), (2, 2)))
     page = report(lab, "--max-mb", "0.2")
     assert len(page.encode()) <= 200_000 and "4 rows at the foot of leaderboards" in page
 

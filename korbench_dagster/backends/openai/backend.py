@@ -3,15 +3,15 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import Any
 
-from korbench_dagster.backends.base import Backend, Job
+from korbench_dagster.backends.base import Backend, Identity, Job
 from korbench_dagster.backends.openai.batch_records import BatchRecords
 from korbench_dagster.backends.openai.exchange import Exchange
 from korbench_dagster.backends.openai.settings import OpenAISettings
-from korbench_dagster.backends.openai.spending import Budget
-from korbench_dagster.hashing import fingerprint
-from korbench_dagster.records import Kind, Request, Response
+from korbench_dagster.backends.openai.spending import SpendingCap
+from korbench_dagster.backends.replies import with_thinking_inline
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.records import Kind, Request, Response
 
 # Raise it when a fix changes what models answer, so that cached answers are not reused.
 CLIENT_VERSION = 1
@@ -20,8 +20,9 @@ CLIENT_VERSION = 1
 class OpenAIBackend(Backend[OpenAISettings]):
     settings_type = OpenAISettings
     lane = "api"
+    winds_down = True
 
-    def identity(self, kind: Kind) -> dict[str, Any]:
+    def identity(self, kind: Kind) -> Identity:
         settings = self.settings
         # Servers name models freely, so the same name elsewhere may be other weights.
         place = {"deployment": settings.deployment} if settings.deployment else {"base_url": settings.url}
@@ -36,6 +37,23 @@ class OpenAIBackend(Backend[OpenAISettings]):
             "reasoning_effort": settings.reasoning_effort,
             "extra_body": settings.extra_body,
         }
+
+    @classmethod
+    def as_sent(cls, identity: Identity) -> Identity:
+        # The cap is in each request's own key, and stop strings are never sent.
+        return identity | {"max_tokens": None, "stop": ()} if "stop" in identity else identity
+
+    def finish(self, request: Request, response: Response) -> Response:
+        return with_thinking_inline(request, response, self.settings.stop)
+
+    @property
+    def thinks(self) -> bool:
+        body = self.settings.extra_body
+        switches = body | kwargs if isinstance(kwargs := body.get("chat_template_kwargs"), dict) else body
+        return self.settings.reasoning_effort not in (None, "none") or switches.get("enable_thinking") is True
+
+    def samples(self, request: Request) -> bool:
+        return bool(self.settings.extra_body.get("temperature", self.settings.temperature_for(request)) != 0)
 
     def supports(self, kind: Kind, benchmark: str) -> bool:
         settings = self.settings
@@ -63,13 +81,15 @@ class OpenAIBackend(Backend[OpenAISettings]):
         from korbench_dagster.backends.openai.dispatch import Dispatcher
 
         settings, state = self.settings, self.workspace.state / "openai"
-        budget = Budget(settings.max_cost, state / "spending", job.launch_id, self.name)
-        records = BatchRecords(state / "batches" / fingerprint(self.identity("generate")))
+        budget = SpendingCap(settings.max_cost, state / "spending", job.launch_id, self.name)
+        identity = self.identity("generate")
+        records = BatchRecords(state / "batches" / fingerprint(self.as_sent(identity)))
+        records.take_over(state / "batches" / fingerprint(identity))
         exchanges = [Exchange(index, request, settings) for index, request in enumerate(requests)]
         generates = all(request.kind == "generate" for request in requests)
         with (
             closing(Connection(settings, self.workspace, job.log)) as connection,
-            closing(Dispatcher(connection, settings, budget, job.log)) as dispatcher,
+            closing(Dispatcher(connection, settings, budget, job)) as dispatcher,
         ):
             if generates and (settings.batch or records.exist()):
                 by_key = {self.request_key(exchange.request): exchange for exchange in exchanges}

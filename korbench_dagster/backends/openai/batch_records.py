@@ -7,9 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.files import write_atomically
-from korbench_dagster.hashing import fingerprint
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.files import write_atomically
+from korbench_dagster.core.hashing import fingerprint
 
 
 @dataclass
@@ -25,6 +25,12 @@ class BatchRecords:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.lock = FileLock(folder / "records.lock")
+
+    def take_over(self, folder: Path) -> None:
+        """Format 1 kept batches apart by settings that are not sent."""
+        with self.lock:
+            for path in list(folder.glob("*.json")):
+                path.replace(self._folder / path.name)
 
     def exist(self) -> bool:
         return any(self._folder.glob("*.json"))

@@ -13,9 +13,9 @@ from korbench_dagster.backends.openai.dispatch import Answers, Dispatcher
 from korbench_dagster.backends.openai.exchange import Exchange
 from korbench_dagster.backends.openai.faults import Cause, Fault, fault_of, reason_in
 from korbench_dagster.backends.openai.settings import OpenAISettings
-from korbench_dagster.backends.openai.spending import Budget
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.records import Response
+from korbench_dagster.backends.openai.spending import SpendingCap
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Response
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Batcher:
         connection: Connection,
         dispatcher: Dispatcher,
         settings: OpenAISettings,
-        budget: Budget,
+        budget: SpendingCap,
         records: BatchRecords,
         log: Callable[[str], None],
     ) -> None:

@@ -10,7 +10,7 @@ import openai
 
 from korbench_dagster.backends.base import Workspace
 from korbench_dagster.backends.openai.faults import PASSING, Cause, Fault, fault_of, reason_in
-from korbench_dagster.backends.openai.keys import Key, find_key, read_variables
+from korbench_dagster.backends.openai.keys import ApiKey, find_key, read_variables
 from korbench_dagster.backends.openai.services import is_openai
 from korbench_dagster.backends.openai.settings import OpenAISettings
 from korbench_dagster.backends.openai.spending import most_usage, token_cap_in
@@ -134,7 +134,7 @@ class Connection:
         return Fault(Cause.LOST, f"The connection broke ({said}).")
 
 
-def checked_reply(reply: Any, key: Key) -> dict[str, Any]:
+def checked_reply(reply: Any, key: ApiKey) -> dict[str, Any]:
     """Gateways report some failures with status 200, and those must not be cached as answers."""
     choices = reply.get("choices") if isinstance(reply, dict) else None
     if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):

@@ -3,18 +3,19 @@
 import queue
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
+from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.openai import generation, likelihood
 from korbench_dagster.backends.openai.connection import Connection
 from korbench_dagster.backends.openai.exchange import Exchange
 from korbench_dagster.backends.openai.faults import Cause, Fault
 from korbench_dagster.backends.openai.settings import OpenAISettings
-from korbench_dagster.backends.openai.spending import Budget
+from korbench_dagster.backends.openai.spending import SpendingCap
 from korbench_dagster.backends.openai.workers import Workers
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.records import Response
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Response
 
 Answers = Iterator[tuple[int, Response]]
 
@@ -30,12 +31,13 @@ _ONLY_THINKING = (
 
 class Dispatcher:
     def __init__(
-        self, connection: Connection, settings: OpenAISettings, budget: Budget, log: Callable[[str], None]
+        self, connection: Connection, settings: OpenAISettings, budget: SpendingCap, job: Job
     ) -> None:
         self._connection = connection
         self._settings = settings
         self._budget = budget
-        self._log = log
+        self._log = job.log
+        self._cancelled = job.cancelled
         self._workers = Workers(connection)
         self._reserved: dict[Exchange, float] = {}  # the requests in flight
         self._is_checked = False  # the server has accepted a request
@@ -88,11 +90,17 @@ class Dispatcher:
 
     def _collect_one(self) -> Answers:
         try:
-            finished = self._workers.finished.get()
+            finished = self._next_finished()
         except BaseException:
             yield from self._collect_after_interrupt()
             raise
         yield from self._accept(*finished)
+
+    def _next_finished(self) -> tuple[Exchange, Response | Exception]:
+        while not self._cancelled.is_set():  # Only the main thread gets Ctrl-C by itself.
+            with suppress(queue.Empty):
+                return self._workers.finished.get(timeout=0.2)
+        raise KeyboardInterrupt
 
     def _collect_after_interrupt(self) -> Answers:
         """What is in flight is paid for, so it gets a moment to arrive."""

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from korbench_dagster.backends.openai import generation, likelihood
 from korbench_dagster.backends.openai.faults import Cause, Fault
-from korbench_dagster.backends.openai.keys import Key
+from korbench_dagster.backends.openai.keys import ApiKey
 from korbench_dagster.backends.openai.settings import OpenAISettings
 from korbench_dagster.backends.openai.spending import Usage, most_usage, reported_usage
-from korbench_dagster.records import Request, Response, Status
+from korbench_dagster.core.records import Request, Response, Status
 
 if TYPE_CHECKING:
     from korbench_dagster.backends.openai.connection import Connection
@@ -52,7 +52,7 @@ class Exchange:
                     return self.fail(fault)
                 self._sent = replace(self._sent, shots=self._sent.shots[:-1])
 
-    def read_from_batch(self, reply: dict[str, Any], key: Key) -> Response:
+    def read_from_batch(self, reply: dict[str, Any], key: ApiKey) -> Response:
         self._meter(generation.body_of(self.request, self._settings), reply, key, in_batch=True)
         return self._completed(generation.read(reply, self.request, self._settings, key))
 
@@ -77,7 +77,7 @@ class Exchange:
         reply = post(generation.body_of(request, settings))
         return self._completed(generation.read(reply, request, settings, connection.key))
 
-    def _meter(self, body: dict[str, Any], reply: dict[str, Any], key: Key, *, in_batch: bool) -> None:
+    def _meter(self, body: dict[str, Any], reply: dict[str, Any], key: ApiKey, *, in_batch: bool) -> None:
         usage = reported_usage(reply)
         self.is_unmetered |= usage is None
         self._usage += usage or Usage()

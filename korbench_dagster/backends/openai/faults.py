@@ -10,7 +10,7 @@ from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
 from typing import Any
 
-from korbench_dagster.backends.openai.keys import Key
+from korbench_dagster.backends.openai.keys import ApiKey
 
 _LONGEST_WAIT = 600.0
 _MESSAGE_LENGTH = 600
@@ -45,7 +45,7 @@ class Fault(Exception):
         self.wait = wait  # seconds, where the server asked for a pause
 
 
-def fault_of(status: int, body: Any, headers: Mapping[str, str], key: Key, token_cap: int = 0) -> Fault:
+def fault_of(status: int, body: Any, headers: Mapping[str, str], key: ApiKey, token_cap: int = 0) -> Fault:
     said = reason_in(body, key)
     message, words = f"HTTP {status}: {said}".rstrip(". "), said.lower()
     wait = _asked_wait(headers)
@@ -68,7 +68,7 @@ def fault_of(status: int, body: Any, headers: Mapping[str, str], key: Key, token
     return Fault(cause, f"{message}. {_advice(status, words)}".strip())
 
 
-def reason_in(body: Any, key: Key) -> str:
+def reason_in(body: Any, key: ApiKey) -> str:
     """The server's own words, from any of the shapes that errors come in."""
     error = body.get("error") or body.get("status") or body if isinstance(body, dict) else body
     if isinstance(error, dict) and isinstance(error.get("message"), str):

@@ -3,10 +3,10 @@
 from typing import Any
 
 from korbench_dagster.backends.openai.faults import Cause, Fault
-from korbench_dagster.backends.openai.keys import Key
+from korbench_dagster.backends.openai.keys import ApiKey
 from korbench_dagster.backends.openai.settings import OpenAISettings
-from korbench_dagster.records import Request, Response, Status
-from korbench_dagster.thinking import split_thinking
+from korbench_dagster.backends.replies import with_thinking_inline
+from korbench_dagster.core.records import RawReply, Request, Response
 
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "thinking_content")
 
@@ -22,7 +22,12 @@ def body_of(request: Request, settings: OpenAISettings) -> dict[str, Any]:
         if settings.uses_chat
         else {"prompt": context_of(request, settings)}
     )
-    options = {name: getattr(settings, name) for name in ("temperature", "top_p", "seed", "reasoning_effort")}
+    options = {
+        "temperature": settings.temperature_for(request),
+        "top_p": settings.top_p,
+        "seed": None if settings.seed is None else settings.seed + request.draw,
+        "reasoning_effort": settings.reasoning_effort,
+    }
     return {
         "model": settings.model,
         **asked,
@@ -42,7 +47,7 @@ def context_of(request: Request, settings: OpenAISettings) -> str:
     return "\n\n".join(f"[{turn['role']}]\n{turn['content']}" for turn in turns)
 
 
-def read(reply: dict[str, Any], request: Request, settings: OpenAISettings, key: Key) -> Response:
+def read(reply: dict[str, Any], request: Request, settings: OpenAISettings, key: ApiKey) -> Response:
     choice = reply["choices"][0]
     message = choice.get("message") if settings.uses_chat else {"content": choice.get("text")}
     if not isinstance(message, dict):
@@ -54,32 +59,19 @@ def read(reply: dict[str, Any], request: Request, settings: OpenAISettings, key:
     if refusal or choice.get("finish_reason") == "content_filter":
         detail = refusal or "The provider's content filter stopped the reply."
         return Response(status="refused", text=text or refusal, reasoning=reasoning, detail=detail)
-    end = _stop_position(text or "", request, settings)
-    status: Status = "ok"
-    if end is None and (choice.get("finish_reason") == "length" or split_thinking(text or "").unfinished):
-        status = "cut_off"
-    return Response(status=status, text=text and text[:end], reasoning=reasoning)
+    reached_cap = choice.get("finish_reason") == "length"
+    raw = RawReply(text=text, reached_cap=reached_cap, is_plain=not settings.uses_chat)
+    return with_thinking_inline(request, Response(raw=raw, reasoning=reasoning), settings.stop)
 
 
 def only_thinks(response: Response) -> bool:
     """Whether the model finished, but everything it wrote was filed as thinking."""
-    return response.status == "ok" and bool(response.reasoning) and not (response.text or "").strip()
+    text = response.raw.text if response.raw else response.text
+    return response.status == "ok" and bool(response.reasoning) and not (text or "").strip()
 
 
-def _text(content: Any, key: Key) -> str | None:
+def _text(content: Any, key: ApiKey) -> str | None:
     if isinstance(content, list):
         parts = [part for part in content if isinstance(part, dict) and part.get("type") == "text"]
         content = "".join(part.get("text") or "" for part in parts)
     return key.hide_in_reply(content) if isinstance(content, str) else None
-
-
-def _stop_position(text: str, request: Request, settings: OpenAISettings) -> int | None:
-    """Where the first stop string in the answer begins. Thinking may come before it or after."""
-    answer = split_thinking(text).answer
-    start = len(text) - len(answer) if text.endswith(answer) else 0
-    end = start + len(answer)
-    found = [text.find(stop, start, end) for stop in settings.stop]
-    if not settings.uses_chat:
-        # A base model often opens with a blank line, which is not yet the end of its answer.
-        found += [text.find(stop, end - len(answer.lstrip()), end) for stop in request.plain_stop]
-    return min((position for position in found if position >= 0), default=None)

@@ -11,13 +11,13 @@ from dotenv import dotenv_values
 
 from korbench_dagster.backends.openai.services import OPENAI_KEY_VARIABLE, is_openai
 from korbench_dagster.backends.openai.settings import OpenAISettings
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 
 _HIDDEN = "[key]"
 _TELLING_LENGTH = 8  # a shorter key is a placeholder such as EMPTY, which a reply may well contain
 
 
-class Key:
+class ApiKey:
     def __init__(self, value: str = "") -> None:
         self.value = value
 
@@ -54,7 +54,7 @@ def read_variables(root: Path) -> dict[str, str]:
     return {name: value.strip() for name, value in pairs if value and value.strip()}
 
 
-def find_key(settings: OpenAISettings, variables: Mapping[str, str], root: Path) -> Key:
+def find_key(settings: OpenAISettings, variables: Mapping[str, str], root: Path) -> ApiKey:
     redirected = variables.get("OPENAI_BASE_URL")
     if redirected and not (settings.base_url or settings.preset) and redirected.rstrip("/") != settings.url:
         raise KorbenchError(
@@ -63,7 +63,7 @@ def find_key(settings: OpenAISettings, variables: Mapping[str, str], root: Path)
         )
     name = settings.key_variable
     if name is None:
-        return Key()
+        return ApiKey()
     value = variables.get(name)
     if value is None:
         raise KorbenchError(f"{name} is not set. Export it, or add the line {name}=... to {root / '.env'}.")
@@ -75,4 +75,4 @@ def find_key(settings: OpenAISettings, variables: Mapping[str, str], root: Path)
             f"{name} holds the same key as {OPENAI_KEY_VARIABLE}, which is sent only to OpenAI. "
             f"Set it to the key for {settings.url}, or unset {OPENAI_KEY_VARIABLE} if that is not OpenAI's."
         )
-    return Key(value)
+    return ApiKey(value)

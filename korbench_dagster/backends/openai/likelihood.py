@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from korbench_dagster.backends.openai.faults import Cause, Fault
 from korbench_dagster.backends.openai.spending import reported_usage
-from korbench_dagster.records import Request
+from korbench_dagster.core.records import Request
 
 ENDPOINT = "/completions"
 ADVICE = "Likelihoods need a server with `echo` and `logprobs`, such as vLLM; else use `protocol: generate`."

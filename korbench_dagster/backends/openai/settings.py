@@ -14,7 +14,7 @@ from korbench_dagster.backends.openai.services import (
     is_openai,
     service_at,
 )
-from korbench_dagster.settings import Settings, require
+from korbench_dagster.core.settings import Settings, require
 
 # Fields that korbench writes itself, or whose effect on the reply it could not read or price.
 _RESERVED_FIELDS = (

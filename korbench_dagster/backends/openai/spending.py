@@ -7,8 +7,8 @@ from typing import Any
 
 from korbench_dagster.backends.openai.settings import Prices
 from korbench_dagster.backends.openai.tally import Tally
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.hashing import fingerprint
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.hashing import fingerprint
 
 _BYTES_PER_TOKEN = 2  # 1.5 tokens per Hangul syllable: generous for a tokenizer that knows Korean
 _ROUNDING = 1e-12
@@ -59,7 +59,7 @@ def _count(counts: Any, name: str) -> int:
     return value if isinstance(value, int) and value > 0 else 0
 
 
-class Budget:
+class SpendingCap:
     """One model's spending in one launch. Each request's estimate is set aside before it is sent."""
 
     def __init__(self, cap: float | None, folder: Path, launch_id: str, model: str) -> None:

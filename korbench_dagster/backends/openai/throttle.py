@@ -9,7 +9,7 @@ from pathlib import Path
 from korbench_dagster.backends.openai.faults import Cause, Fault
 from korbench_dagster.backends.openai.settings import OpenAISettings
 from korbench_dagster.backends.openai.tally import Tally
-from korbench_dagster.hashing import fingerprint
+from korbench_dagster.core.hashing import fingerprint
 
 
 class Throttle:

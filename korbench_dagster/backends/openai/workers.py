@@ -5,7 +5,7 @@ from queue import SimpleQueue
 
 from korbench_dagster.backends.openai.connection import Connection
 from korbench_dagster.backends.openai.exchange import Exchange
-from korbench_dagster.records import Response
+from korbench_dagster.core.records import Response
 
 
 class Workers:

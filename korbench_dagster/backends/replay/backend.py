@@ -11,12 +11,12 @@ from korbench_dagster.backends.replay.harness_files import is_harness_log, is_re
 from korbench_dagster.backends.replay.harness_log import HarnessLog
 from korbench_dagster.backends.replay.reply_file import ReplyFile
 from korbench_dagster.backends.replay.saved import Saved
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Kind, Protocol, Request, Response
+from korbench_dagster.core.settings import require
 from korbench_dagster.readers import TABLE_SUFFIXES, ReadOptions, table_names
-from korbench_dagster.records import Kind, Protocol, Request, Response
-from korbench_dagster.settings import require
 
-_Key = tuple[str, int | None, Protocol | None]  # item, variant, protocol
+_Key = tuple[str, int | None, int, int, Protocol | None]  # item, variant, repeat, turn, protocol
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,13 +152,15 @@ def _index(found: Sequence[Saved], job: Job) -> dict[_Key, Saved]:
     for saved in found:
         if not saved.serves(job.protocol):
             continue
-        earlier = by_key.setdefault((saved.item_id, saved.variant, saved.protocol), saved)
+        earlier = by_key.setdefault(
+            (saved.item_id, saved.variant, saved.repeat or 0, saved.turn or 0, saved.protocol), saved
+        )
         # The harness puts some CLIcK documents in two tasks.
         in_two_tasks = saved.task != earlier.task and saved.task and earlier.task and "click" in saved.task
         if earlier is not saved and not in_two_tasks:
             raise saved.row.error(
                 f"the item {saved.item_id} is repeated from {earlier.place}. "
-                "Keep one, or tell them apart by 'shots', 'variant' or 'protocol'."
+                "Keep one, or tell them apart by 'shots', 'variant', 'repeat', 'turn' or 'protocol'."
             )
     if found and not by_key:
         first = found[0]
@@ -171,10 +173,11 @@ def _index(found: Sequence[Saved], job: Job) -> dict[_Key, Saved]:
 
 
 def _choose(by_key: dict[_Key, Saved], request: Request, protocol: Protocol) -> Saved | None:
-    """The most specific row."""
-    for variant in (request.variant, None):
+    """The most specific row. A variant alone names a repeat and a turn; a row with neither is the first."""
+    at = request.repeat, request.turn
+    for place in ((request.variant, *at), (request.variant, 0, 0), (request.first_variant, *at), (None, *at)):
         for wanted in (protocol, None):
-            if saved := by_key.get((request.item_id, variant, wanted)):
+            if saved := by_key.get((request.item_id, *place, wanted)):
                 return None if saved.task and request.rotation else saved
     return None
 

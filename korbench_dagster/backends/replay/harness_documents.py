@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from korbench_dagster.core.records import Item
 from korbench_dagster.readers import as_list, as_text, compose_hangul
-from korbench_dagster.records import Item
 
 _OPTION_KEY = re.compile(r"[a-j]|(?:option|choice|alternative|ending)_?\d", re.IGNORECASE)
 _REFERENCE_MARK = re.compile(r"###참고:(?:nan)?")

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 
 _DATE = re.compile(r"_\d{4}-\d\d-\d\dT[\d.:_-]+")
 _HEAD_BYTES = 4 * 2**20  # enough for the first record

@@ -11,9 +11,9 @@ from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.replay.harness_documents import difference, squeezed, texts_in
 from korbench_dagster.backends.replay.harness_files import first_record, recorded_shots, task_of
 from korbench_dagster.backends.replay.saved import Saved, finite_numbers, whole_number
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Item, Kind, Protocol
 from korbench_dagster.readers import Row, column_key, read_table
-from korbench_dagster.records import Item, Kind, Protocol
 
 FAMILIES = ("haerae", "kmmlu", "click", "kobest")
 _OUR_NAMES = {

@@ -8,11 +8,11 @@ from typing import cast, get_args
 
 from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.replay.saved import Saved, finite_numbers, whole_number
-from korbench_dagster.errors import KorbenchError, suggest
+from korbench_dagster.core.errors import KorbenchError, suggest
+from korbench_dagster.core.records import Kind, Protocol
 from korbench_dagster.readers import ReadOptions, Row, as_list, compose_hangul, read_table
-from korbench_dagster.records import Kind, Protocol
 
-_OPTIONAL = ("response", "choice_logprobs", "shots", "variant", "protocol", "prompt")
+_OPTIONAL = ("response", "choice_logprobs", "shots", "variant", "repeat", "turn", "protocol", "prompt")
 
 
 class ReplyFile:
@@ -74,6 +74,8 @@ class ReplyFile:
                 place=f"{self.path.name}, line {row.line}",
                 item_id=item_id,
                 variant=whole_number(row, "variant"),
+                repeat=whole_number(row, "repeat"),
+                turn=whole_number(row, "turn"),
                 protocol=_protocol(row, logprobs is not None, silent),
                 text=None if silent else row.text("response"),
                 logprobs=logprobs,

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from korbench_dagster.core.records import Protocol
 from korbench_dagster.readers import Row
-from korbench_dagster.records import Protocol
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +14,8 @@ class Saved:
     place: str  # its file and line, for a message about another row
     item_id: str
     variant: int | None = None  # None answers every variant
+    repeat: int | None = None
+    turn: int | None = None
     protocol: Protocol | None = None  # None serves every protocol
     text: str | None = None
     logprobs: tuple[float, ...] | None = None

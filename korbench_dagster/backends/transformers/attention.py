@@ -144,7 +144,7 @@ class Mask:
         return self._built[layer.window, like.device]
 
 
-class Store:
+class KeysAndValues:
     """Keys and values per layer, shaped (..., heads, positions, size), which grow on demand."""
 
     def __init__(self, *rows: int) -> None:

@@ -11,16 +11,16 @@ import torch
 from torch import Tensor
 
 from korbench_dagster.backends.transformers.attention import (
+    KeysAndValues,
     Layer,
     Mask,
     Pass,
-    Store,
     attention_shares,
     masked_attention,
     run_pass,
 )
 from korbench_dagster.backends.transformers.budget import Budget
-from korbench_dagster.backends.transformers.scorers import accepted, cache_name, decoder_start
+from korbench_dagster.backends.transformers.scorers import accepted, cache_argument, decoder_start
 from korbench_dagster.backends.transformers.tree import Tokens, block_stops
 from korbench_dagster.backends.transformers.walker import Walker, to_device
 
@@ -61,7 +61,9 @@ class TreeBatch(Batch):
     def __init__(self, model: Any, budget: Budget, rows: int, shared: int = 0) -> None:
         super().__init__(model, budget, rows, shared)
         self._walker = Walker(model, budget)
-        self._store = Store(rows)  # what follows the shared tokens, whose keys stay on the walker's path
+        self._store = KeysAndValues(
+            rows
+        )  # what follows the shared tokens, whose keys stay on the walker's path
         self._lengths: list[int] = []
 
     def admit(self, prompts: Sequence[Tokens]) -> Tensor:
@@ -105,11 +107,11 @@ class TreeBatch(Batch):
 
 @dataclass
 class _StepPass(Pass):
-    store: Store
+    store: KeysAndValues
     rows: Tensor
     places: Tensor  # where in the store each row's new token goes
     mask: Mask
-    path: Store
+    path: KeysAndValues
     shared: int
 
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -144,7 +146,7 @@ class PaddedBatch(Batch):
             padded[0, row, place], padded[1, row, place] = prompt, 1
         tokens, self._mask = to_device(padded, self.model.device)
         self._cache: Any = None
-        self._cache_name = cache_name(self.model)
+        self._cache_argument = cache_argument(self.model)
         self._encoded: Tensor | None = None
         if not is_causal:
             self._encoded = self.model.get_encoder()(input_ids=tokens, attention_mask=self._mask)[0]
@@ -164,14 +166,14 @@ class PaddedBatch(Batch):
             self._encoded = None if self._encoded is None else self._encoded[kept]
 
     def _run(self, tokens: Tensor) -> Tensor:
-        inputs: dict[str, Any] = {self._cache_name: self._cache}
+        inputs: dict[str, Any] = {self._cache_argument: self._cache}
         if self._encoded is None:
             positions = (self._mask.cumsum(-1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
             inputs |= {"input_ids": tokens, **accepted(self.model, position_ids=positions, logits_to_keep=1)}
         else:
             inputs |= {"decoder_input_ids": tokens, "encoder_outputs": (self._encoded,)}
         output = self.model(**inputs, attention_mask=None if self.is_single else self._mask, use_cache=True)
-        self._cache = getattr(output, self._cache_name)
+        self._cache = getattr(output, self._cache_argument)
         logits: Tensor = output.logits[:, -1]
         return logits
 

@@ -13,7 +13,7 @@ from korbench_dagster.backends.transformers.budget import size_budget
 from korbench_dagster.backends.transformers.generation import Decoding, Generated, Prompt, generate
 from korbench_dagster.backends.transformers.memory import free_memory, is_out_of_memory, keep_freed_memory
 from korbench_dagster.backends.transformers.tree import Span, Tokens, group_by_prefix
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 
 logger = logging.getLogger(__name__)
 Task = TypeVar("Task")

@@ -25,6 +25,7 @@ class Prompt:
     tokens: Tokens
     max_tokens: int
     should_stop: Callable[[list[int]], bool] | None = None  # sees the new tokens after each one
+    draw: int = 0  # tells apart the samples of one prompt
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,7 @@ class _Row:
 
 def generate(batch: Batch, prompts: Sequence[Prompt], decoding: Decoding) -> Iterator[tuple[int, Generated]]:
     """Yields each prompt's index and result as it finishes."""
-    waiting = deque(
-        # A stream of its own makes a sample independent of what else is in the batch.
-        _Row(
-            index, prompt, np.random.default_rng([decoding.seed % 2**64, zlib.crc32(prompt.tokens.tobytes())])
-        )
-        for index, prompt in enumerate(prompts)
-    )
+    waiting = deque(_Row(index, prompt, _stream_of(prompt, decoding)) for index, prompt in enumerate(prompts))
     rows: list[_Row] = []
     while waiting or rows:
         logits = []
@@ -101,6 +96,12 @@ def generate(batch: Batch, prompts: Sequence[Prompt], decoding: Decoding) -> Ite
             kept = _fill_gaps(running)
             batch.keep(kept)
             rows = [rows[place] for place in kept]
+
+
+def _stream_of(prompt: Prompt, decoding: Decoding) -> np.random.Generator:
+    """A stream of its own makes a sample independent of what else is in the batch."""
+    seeds = [decoding.seed % 2**64, zlib.crc32(prompt.tokens.tobytes())]
+    return np.random.default_rng([*seeds, prompt.draw] if prompt.draw else seeds)
 
 
 def _fill_gaps(places: list[int]) -> list[int]:

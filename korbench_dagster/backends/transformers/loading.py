@@ -9,16 +9,16 @@ import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
 
-from korbench_dagster.backends.transformers.checkpoints import (
+from korbench_dagster.backends.local.checkpoints import (
     Checkpoint,
     Parts,
     confirm_access,
     has_tokenizer,
 )
-from korbench_dagster.backends.transformers.devices import Lease
+from korbench_dagster.backends.local.devices import Lease
 from korbench_dagster.backends.transformers.memory import is_out_of_memory
 from korbench_dagster.backends.transformers.settings import TransformersSettings
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 
 _WINDOW_NAMES = ("max_position_embeddings", "n_positions", "n_ctx", "max_seq_len")
 

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 from jinja2 import TemplateError
 
+from korbench_dagster.backends.replies import first_stop, split_raw
 from korbench_dagster.backends.transformers.settings import TransformersSettings
 from korbench_dagster.backends.transformers.tree import Span, Tokens, shared_length
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.records import Request
-from korbench_dagster.thinking import THINKING_TOKEN, Split, opens_thinking, split_thinking
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import RawReply, Request
+from korbench_dagster.core.thinking import opens_thinking
 
 _TAIL_CHARACTERS = 200
 _SETTLED_TOKENS = 12
@@ -46,8 +47,7 @@ class Prompter:
         start = next((i for i in range(len(framed)) if framed[i : i + len(bare)] == bare), 0)
         # An end token belongs after an encoder's input, but never inside a causal prompt.
         self._opening, self._closing = framed[:start], [] if is_causal else framed[start + len(bare) :]
-        special = {i: token.content for i, token in tokenizer.added_tokens_decoder.items() if token.special}
-        self._unspoken = {i for i, text in special.items() if not THINKING_TOKEN.search(text)}
+        self._special = {i: t.content for i, t in tokenizer.added_tokens_decoder.items() if t.special}
 
     @cached_property
     def _template(self) -> str:
@@ -78,36 +78,35 @@ class Prompter:
     def token_cap(self, request: Request, prompt: Tokens) -> int:
         return min(self._settings.token_cap(request), self.window - (len(prompt) if self._is_causal else 0))
 
-    def reply(self, request: Request, context: str, tokens: list[int]) -> tuple[Split, bool]:
-        """The thinking and the answer, and whether a stop string ended the answer."""
-        split = split_thinking(self._decode(tokens), already_open=opens_thinking(context))
-        answer = split.answer
-        # A base model often opens with a blank line, which is not yet the end of its answer.
-        indent = len(answer) - len(answer.lstrip())
-        found = [
-            answer.find(stop, 0 if stop in self._settings.stop else indent) for stop in self._stops(request)
-        ]
-        ends = [position for position in found if position >= 0]
-        return (split._replace(answer=answer[: min(ends)]), True) if ends else (split, False)
+    def raw_reply(self, request: Request, tokens: list[int], *, reached_cap: bool = False) -> RawReply:
+        return RawReply(
+            text=str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False)),
+            reached_cap=reached_cap,
+            is_plain=not self.uses_template(request),
+            special_tokens=tuple(
+                sorted(self._special[token] for token in self._special.keys() & set(tokens))
+            ),
+        )
+
+    def stop_in(self, request: Request, context: str, raw: RawReply) -> str | None:
+        """The stop string that ends the answer."""
+        plain_stops = request.plain_stop if raw.is_plain else ()
+        found = first_stop(split_raw(raw, context)[1], self._settings.stop, plain_stops)
+        return found[1] if found else None
 
     def stop_check(self, request: Request, context: str) -> Callable[[list[int]], bool] | None:
-        stops = self._stops(request)
+        stops = self._settings.stop + (() if self.uses_template(request) else request.plain_stop)
         if not stops:
             return None
         reach = max(len(stop.encode()) for stop in stops) + 2
 
         def should_stop(tokens: list[int]) -> bool:
-            tail = self._decode(tokens[-reach:])
-            return any(stop in tail for stop in stops) and self.reply(request, context, tokens)[1]
+            spoken = [token for token in tokens[-reach:] if token not in self._special]
+            tail = self._tokenizer.decode(spoken, clean_up_tokenization_spaces=False)
+            is_near = any(stop in tail for stop in stops) or tokens[-1] in self._special
+            return is_near and self.stop_in(request, context, self.raw_reply(request, tokens)) is not None
 
         return should_stop
-
-    def _stops(self, request: Request) -> tuple[str, ...]:
-        return self._settings.stop + (() if self.uses_template(request) else request.plain_stop)
-
-    def _decode(self, tokens: list[int]) -> str:
-        spoken = [token for token in tokens if token not in self._unspoken]
-        return str(self._tokenizer.decode(spoken, clean_up_tokenization_spaces=False))
 
     def _fit(
         self,

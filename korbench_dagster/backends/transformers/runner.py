@@ -3,16 +3,18 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
+from korbench_dagster.backends.local.checkpoints import Parts
+from korbench_dagster.backends.replies import with_thinking_apart
 from korbench_dagster.backends.transformers import loading
-from korbench_dagster.backends.transformers.checkpoints import Parts
 from korbench_dagster.backends.transformers.engine import Engine
 from korbench_dagster.backends.transformers.generation import Decoding, NotANumberError, Prompt
 from korbench_dagster.backends.transformers.memory import free_memory
 from korbench_dagster.backends.transformers.prompts import Fitted, Prompter
 from korbench_dagster.backends.transformers.settings import TransformersSettings
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.records import Request, Response
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Request, Response
 
 # Requests tokenized at a time, which bounds memory. They are sorted first, so shared prefixes stay together.
 _SCORING_SLAB = 512
@@ -97,29 +99,33 @@ class Runner:
                 yield index, response
 
     def _generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Response]]:
-        owners, prompts = [], []
+        by_temperature: dict[float, list[tuple[int, Fitted, Prompt]]] = defaultdict(list)
         for index, (fitted, tokens) in enumerate(self.prompter.for_generating(requests)):
             if tokens is None:
                 yield index, self._too_long(fitted)
                 continue
             request = requests[index]
-            owners.append((index, fitted))
             stop_check = self.prompter.stop_check(request, fitted.text)
-            prompts.append(Prompt(tokens, self.prompter.token_cap(request, tokens), stop_check))
-        for place, generated, path in self.engine.generate(prompts, self._decoding):
-            index, fitted = owners[place]
-            split, _ = self.prompter.reply(requests[index], fitted.text, generated.tokens)
-            response = Response(
-                status="cut_off" if generated.cut_off or split.unfinished else "ok",
-                text=split.answer,
-                reasoning=split.thinking,
-                prompt=fitted.text,
-                shots_dropped=fitted.shots_dropped,
-                input_tokens=len(prompts[place].tokens),
-                output_tokens=len(generated.tokens),
-                engine=path,
-            )
-            yield index, response
+            prompt = Prompt(tokens, self.prompter.token_cap(request, tokens), stop_check, request.draw)
+            by_temperature[self._settings.temperature_for(request) or 0.0].append((index, fitted, prompt))
+        for temperature, owners in by_temperature.items():
+            decoding = replace(self._decoding, temperature=temperature)
+            for place, generated, path in self.engine.generate([owner[2] for owner in owners], decoding):
+                index, fitted, prompt = owners[place]
+                raw = self.prompter.raw_reply(
+                    requests[index], generated.tokens, reached_cap=generated.cut_off
+                )
+                stop = self.prompter.stop_in(requests[index], fitted.text, raw)
+                response = Response(
+                    raw=raw,
+                    ended_by=(stop,) if stop and stop in self._settings.stop else (),
+                    prompt=fitted.text,
+                    shots_dropped=fitted.shots_dropped,
+                    input_tokens=len(prompt.tokens),
+                    output_tokens=len(generated.tokens),
+                    engine=path,
+                )
+                yield index, with_thinking_apart(requests[index], response, self._settings.stop)
 
     def _too_long(self, fitted: Fitted) -> Response:
         detail = f"The prompt does not fit the model's window of {self.prompter.window} tokens."

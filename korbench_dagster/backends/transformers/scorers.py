@@ -43,7 +43,7 @@ def accepted(model: Any, **arguments: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name in parameters}
 
 
-def cache_name(model: Any) -> str:
+def cache_argument(model: Any) -> str:
     """What the model calls its cache, which differs between families and versions of transformers."""
     names = list(accepted(model, cache=None, cache_params=None, past_key_values=None))
     if not names:
@@ -164,7 +164,7 @@ class ForkedCacheScorer(Scorer):
         return stops | set(range(0, max(stops), self.budget.tokens))
 
     def _walk(self, tree: Tree) -> Iterator[tuple[Tokens, Tensor]]:
-        name, size = cache_name(self.model), len(tree.tokens)
+        name, size = cache_argument(self.model), len(tree.tokens)
         wanted = np.unique(np.concatenate(tree.outputs))
         ends = np.minimum(tree.end, size)
         # An edge stops where the next node's subtree is not the whole rest of its own.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from korbench_dagster.backends.base import GeneratingSettings
-from korbench_dagster.settings import require
+from korbench_dagster.core.settings import require
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,3 +38,6 @@ class TransformersSettings(GeneratingSettings):
         require(known_device is not None, "device must be auto, cpu, mps, cuda or cuda:N")
         require(self.device_map is None or self.device == "auto", "device and device_map cannot both be set")
         require(self.gpus is None or self.device_map is not None, "gpus needs a device_map")
+
+    def sampling(self) -> dict[str, Any]:
+        return super().sampling() | {"top_k": self.top_k}

@@ -15,10 +15,10 @@ from torch import Tensor
 
 from korbench_dagster.backends.transformers import cpu_kernels
 from korbench_dagster.backends.transformers.attention import (
+    KeysAndValues,
     Layer,
     Mask,
     Pass,
-    Store,
     UnsupportedModelError,
     masked_attention,
     run_pass,
@@ -42,12 +42,12 @@ class Walker:
             raise UnsupportedModelError(reason)
         self.model = model
         self.budget = budget
-        self.path = Store()
+        self.path = KeysAndValues()
         self._held = NO_TOKENS
         self._last_mlp = _last_feed_forward(model)
 
     def forget(self) -> None:
-        self.path, self._held = Store(), NO_TOKENS
+        self.path, self._held = KeysAndValues(), NO_TOKENS
 
     def plant(self, sequences: Sequence[Tokens], first_outputs: Sequence[int]) -> Tree:
         """A tree that starts from the path which the last one left behind."""
@@ -122,7 +122,7 @@ def _prepare(tree: Tree, block: Block, wanted: Tokens, device: torch.device) -> 
 
 @dataclass
 class _TreePass(Pass):
-    path: Store
+    path: KeysAndValues
     blocks: list[_PreparedBlock]
     listener: PathListener | None
 

@@ -8,15 +8,14 @@ from typing import ClassVar
 
 from korbench_dagster.benchmarks.base import Benchmark, BenchmarkSettings, Listing, UrlSource
 from korbench_dagster.benchmarks.item_ids import subset_of_file
-from korbench_dagster.benchmarks.kite.checks import errata
 from korbench_dagster.benchmarks.kite.examples import EXAMPLES
 from korbench_dagster.benchmarks.kite.rows import Prompt, items_of, read_prompts
-from korbench_dagster.errors import KorbenchError, suggest
+from korbench_dagster.core.errors import KorbenchError, suggest
+from korbench_dagster.core.records import Defect, Item, Protocol, Request, Response, Score
+from korbench_dagster.core.settings import require
 from korbench_dagster.readers import TABLE_SUFFIXES, ReadOptions, column_key, find_by_stem, table_names
-from korbench_dagster.records import Defect, Item, Protocol, Request, Response, Score
-from korbench_dagster.settings import require
+from korbench_dagster.scorers.instructions import errata
 
-_PACKAGE = "korbench_dagster.benchmarks.kite"
 _DEFAULT_MAX_TOKENS = 1024
 _DATA_URL = (
     "https://raw.githubusercontent.com/junkim100/KITE/028ca07acfd15dbdfce2c7d1f9cc21852d4a6a6c"
@@ -45,19 +44,8 @@ class InstructionSettings(BenchmarkSettings, ReadOptions):
 class _InstructionFollowing(Benchmark[InstructionSettings]):
     settings_type = InstructionSettings
     max_shots = len(EXAMPLES)
-    reading_code: ClassVar[tuple[str, ...]] = (
-        *Benchmark.reading_code,
-        "korbench_dagster.benchmarks.item_ids",
-        *(f"{_PACKAGE}.{module}" for module in ("rows", "instructions", "examples", "checks.errata")),
-    )
-    scoring_code = (
-        *(f"{_PACKAGE}.{module}" for module in ("checks", "instructions")),
-        *(
-            f"korbench_dagster.korean.{module}"
-            for module in ("morphology", "numerals", "particles", "sentences", "speech")
-        ),
-    )
-    scoring_libraries = ("kiwipiepy", "kiwipiepy_model")
+    reading_code = (*Benchmark.reading_code, "korbench_dagster.benchmarks.kite")
+    scoring_code = ("korbench_dagster.scorers.instructions",)
 
     def __init__(self, name: str, settings: InstructionSettings) -> None:
         super().__init__(name, settings)
@@ -91,7 +79,7 @@ class _InstructionFollowing(Benchmark[InstructionSettings]):
         ]
 
     def score(self, item: Item, request: Request, response: Response, protocol: Protocol) -> Score:
-        from korbench_dagster.benchmarks.kite.checks.judge import judge
+        from korbench_dagster.scorers.instructions.scorer import judge
 
         return judge(item, response, is_kite=isinstance(self, _Kite))
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from korbench_dagster.benchmarks.kite.instructions import AT_LEAST, LESS_THAN, Instruction
-from korbench_dagster.records import Shot
+from korbench_dagster.core.records import Shot
+from korbench_dagster.scorers.instructions.kinds import AT_LEAST, LESS_THAN, Instruction
 
 
 class Example(NamedTuple):

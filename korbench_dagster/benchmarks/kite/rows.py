@@ -2,17 +2,16 @@
 
 import ast
 import json
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from korbench_dagster.benchmarks.item_ids import with_item_ids
-from korbench_dagster.benchmarks.kite.instructions import Instruction, validated
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Item
 from korbench_dagster.readers import ReadOptions, Row, as_list, read_table
-from korbench_dagster.records import Item
+from korbench_dagster.scorers.instructions.kinds import Instruction, request_in, validated
 
 _COLUMNS = ("instruction", "instruction_id_list", "kwargs")
 _ALIASES = {"instruction": ("prompt",)}  # as IFEval, which KITE translates, calls it
@@ -43,12 +42,6 @@ def items_of(subset: str, prompts: Sequence[Prompt]) -> list[Item]:
         for prompt in prompts
     ]
     return with_item_ids(items)
-
-
-def request_in(prompt: str) -> str:
-    """What a prompt wants repeated: its first line or, on a single line, what precedes the call to repeat."""
-    first, *others = prompt.strip().split("\n")
-    return (first if others else re.split(r"\\n|먼저 요청을", first)[0]).strip()
 
 
 def _prompt(row: Row, infer_repeat: bool) -> Prompt:

@@ -11,8 +11,8 @@ from korbench_dagster.benchmarks.item_ids import subset_named, with_item_ids
 from korbench_dagster.benchmarks.kornat import layout, prompts
 from korbench_dagster.benchmarks.multiple_choice.gold import GoldFormat, read_gold
 from korbench_dagster.benchmarks.split_dataset import FileSettings
+from korbench_dagster.core.records import Item, Protocol
 from korbench_dagster.readers import Row, column_key
-from korbench_dagster.records import Item, Protocol
 
 _OPTIONS = 4
 _ALIASES = {"Answer": ("정답",), "Subcategory": ("과목", "소분류"), "Type": ("유형",)}

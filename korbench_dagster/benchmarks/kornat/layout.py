@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from korbench_dagster.benchmarks.base import HubSource, Listing
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.readers import ReadOptions, Row, column_key, find_by_stem, read_table, table_names
 
 SOURCE = HubSource("datumo/KorNAT")

@@ -13,9 +13,9 @@ from korbench_dagster.benchmarks.kornat import layout, prompts, scale
 from korbench_dagster.benchmarks.kornat.distribution import parse_distribution
 from korbench_dagster.benchmarks.own_files import OwnFiles, OwnFileSettings
 from korbench_dagster.benchmarks.split_dataset import FileSettings
+from korbench_dagster.core.records import Item, Protocol, Request, Response, Score
+from korbench_dagster.core.settings import require
 from korbench_dagster.readers import ReadOptions, compose_hangul
-from korbench_dagster.records import Item, Protocol, Request, Response, Score
-from korbench_dagster.settings import require
 
 METRICS = ("sva", "a_sva", "n_sva")
 _ALIASES = {"Answer": ("distribution", "shares", "분포", "응답분포", "정답")}

@@ -4,7 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from korbench_dagster.benchmarks.option_lists import option_lines
-from korbench_dagster.records import Item
+from korbench_dagster.core.records import Item
 
 Language = Literal["ko", "en"]
 WORDINGS = 5

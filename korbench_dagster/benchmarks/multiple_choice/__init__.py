@@ -9,8 +9,8 @@ from korbench_dagster.benchmarks.multiple_choice.columns import Columns, read_ex
 from korbench_dagster.benchmarks.multiple_choice.gold import GoldFormat, read_gold
 from korbench_dagster.benchmarks.multiple_choice.options import read_options
 from korbench_dagster.benchmarks.own_files import OwnFiles, OwnFileSettings, single_value
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.records import Item
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Item
 
 
 @dataclass(frozen=True, kw_only=True)

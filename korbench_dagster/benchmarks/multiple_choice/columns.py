@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 from korbench_dagster.benchmarks.multiple_choice.gold import position_of
 from korbench_dagster.benchmarks.multiple_choice.options import MAX_OPTIONS
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.settings import Settings, require
 from korbench_dagster.readers import MissingColumnsError, ReadOptions, Table, column_key, read_table
-from korbench_dagster.settings import Settings, require
 
 
 class _Spellings(NamedTuple):

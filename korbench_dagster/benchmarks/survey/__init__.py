@@ -13,9 +13,9 @@ from korbench_dagster.benchmarks.survey.folder import locate
 from korbench_dagster.benchmarks.survey.population import read_participants, read_population, strata_of
 from korbench_dagster.benchmarks.survey.questions import Question, read_questions
 from korbench_dagster.benchmarks.survey.responses import read_responses
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.records import Defect, Item
-from korbench_dagster.settings import require
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Defect, Item
+from korbench_dagster.core.settings import require
 
 
 @dataclass(frozen=True, kw_only=True)

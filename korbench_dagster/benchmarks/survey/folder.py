@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.readers import find_by_stem, table_names
 
 _STEMS = {

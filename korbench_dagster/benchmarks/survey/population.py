@@ -8,7 +8,7 @@ from pathlib import Path
 
 from korbench_dagster.benchmarks.kornat.distribution import as_fractions
 from korbench_dagster.benchmarks.survey.questions import name_in
-from korbench_dagster.errors import KorbenchError, suggest
+from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.readers import MissingColumnsError, ReadOptions, Row, column_key, read_table
 
 Population = Mapping[str, Mapping[str, float]]  # variable -> group -> share; a variable's shares add up to 1

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from korbench_dagster.benchmarks.item_ids import subset_named
 from korbench_dagster.benchmarks.kornat import layout, prompts, scale
-from korbench_dagster.errors import KorbenchError, suggest
+from korbench_dagster.core.errors import KorbenchError, suggest
+from korbench_dagster.core.records import Item
 from korbench_dagster.readers import ReadOptions, Row, as_list, column_key, read_table
-from korbench_dagster.records import Item
 
 _ALIASES = {**layout.COLUMNS, "kind": ("type", "role", "종류", "유형"), "expected": ("정답", "기대응답")}
 _KINDS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from korbench_dagster.benchmarks.kornat.layout import cell
 from korbench_dagster.benchmarks.survey.population import PARTICIPANT, Participants
 from korbench_dagster.benchmarks.survey.questions import Question, name_in, option_in
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.readers import ReadOptions, Row, Table, column_key, read_table
 
 Responses = Mapping[tuple[str, str], int]  # participant, question -> option

@@ -7,10 +7,10 @@ from typing import Literal
 
 from korbench_dagster.benchmarks.item_ids import with_item_ids
 from korbench_dagster.benchmarks.own_files import OwnFiles, OwnFileSettings
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Defect, Item, Protocol
+from korbench_dagster.core.settings import Settings, require
 from korbench_dagster.readers import MissingColumnsError, Row, read_table
-from korbench_dagster.records import Defect, Item, Protocol
-from korbench_dagster.settings import Settings, require
 
 MAX_WORDS = 200_000  # The search compares every pair, so its time grows with the square.
 _ALIASES = {

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 
-from korbench_dagster.thinking import split_thinking
+from korbench_dagster.core.thinking import split_thinking
 
 _SPECIAL_TOKENS = re.compile(
     r"<[|｜][^<>\n]{1,30}[|｜]>|\[\|\w{1,20}\|\]|</s>|<(?:eos|pad|(?:start|end)_of_turn|turn\|)>"

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from korbench_dagster.backends.base import Job, Workspace
 from korbench_dagster.backends.openai.backend import OpenAIBackend
 from korbench_dagster.backends.openai.settings import OpenAISettings
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.hashing import FileHashes
-from korbench_dagster.lockfile import LockFile
-from korbench_dagster.records import Request
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.hashing import FileHashes
+from korbench_dagster.core.lockfile import LockFile
+from korbench_dagster.core.records import Request
 from tests.scripted_server import chat
 
 

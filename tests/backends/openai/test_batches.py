@@ -2,7 +2,7 @@ import pytest
 
 from korbench_dagster.backends.openai import batch_api
 from korbench_dagster.backends.openai.settings import Prices
-from korbench_dagster.records import Shot
+from korbench_dagster.core.records import Shot
 from tests.backends.openai.harness import answered, attempt, backend_for, job_for, parrot, questions
 from tests.scripted_server import HANG_UP, chat, error
 

@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from korbench_dagster.backends.openai.faults import fault_of
-from korbench_dagster.backends.openai.keys import Key
+from korbench_dagster.backends.openai.keys import ApiKey
 from tests.backends.openai.harness import answered, attempt, backend_for, job_for, parrot, questions
 from tests.scripted_server import HANG_UP, Reply, chat, completion, error
 
@@ -74,7 +74,7 @@ def test_a_quota_that_refills_is_only_a_rate_limit(serve, tmp_path):
 
 def test_retry_after_as_a_date_or_as_nonsense():
     def wait(header):
-        return fault_of(429, "", {"retry-after": header}, Key()).wait
+        return fault_of(429, "", {"retry-after": header}, ApiKey()).wait
 
     assert 0 < wait(formatdate(time.time() + 300, usegmt=True)) <= 300
     assert [wait(header) for header in ("soon", "nan", "-3")] == [None, None, 0]

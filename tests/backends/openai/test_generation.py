@@ -1,7 +1,7 @@
 import pytest
 
 from korbench_dagster.benchmarks.base import reply_of
-from korbench_dagster.records import Request, Shot
+from korbench_dagster.core.records import Request, Shot
 from tests.backends.openai.harness import answered, attempt, backend_for, questions
 from tests.scripted_server import chat, completion, error
 

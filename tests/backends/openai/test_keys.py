@@ -4,7 +4,7 @@ import traceback
 import pytest
 
 from korbench_dagster.backends.openai.keys import find_key
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from tests.backends.openai.harness import answered, attempt, backend_for, questions, settings_for
 from tests.scripted_server import Reply, chat, error
 

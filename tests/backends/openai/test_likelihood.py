@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from korbench_dagster.records import Request
+from korbench_dagster.core.records import Request
 from tests.backends.openai.harness import answered, attempt, backend_for
 from tests.scripted_server import completion, echo, error
 

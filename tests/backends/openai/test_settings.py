@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from korbench_dagster.backends.openai.settings import Prices
-from korbench_dagster.config import load_config
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.project.config import load_config
 from tests.backends.openai.harness import backend_for, settings_for
 
 URL = "http://127.0.0.1:8000/v1"
@@ -107,7 +107,7 @@ def test_planning_needs_no_key_and_no_sdk(tmp_path):
     configure(tmp_path, f"base_url: '{URL}', api_key_env: UNSET_KEY, prices: {{input: 1, output: 2}}")
     script = (
         "import sys, pathlib; from korbench_dagster.project import Project; "
-        "from korbench_dagster.records import Request; "
+        "from korbench_dagster.core.records import Request; "
         "model = Project(pathlib.Path(sys.argv[1])).backends['api']; model.identity('generate'); "
         "assert model.estimate_cost([Request(item_id='s/0', prompt='?')]) > 0; "
         "assert 'openai' not in sys.modules"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from huggingface_hub import snapshot_download
 
-from korbench_dagster.records import Request
+from korbench_dagster.core.records import Request
 from tests.backends.openai.harness import answered, attempt, backend_for, questions
 from tests.projects import haerae_project
 

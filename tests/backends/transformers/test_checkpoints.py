@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from korbench_dagster.backends.transformers.backend import TransformersBackend
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from tests.backends.transformers.support import (
     ask,
     direct_logprobs,

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from korbench_dagster.backends.transformers import devices
-from korbench_dagster.backends.transformers.devices import Lease
+from korbench_dagster.backends.local import devices
+from korbench_dagster.backends.local.devices import Lease
 
 GPUS = {0: "a", 1: "b"}
 HOLDER = f"""
 import sys
-from korbench_dagster.backends.transformers.devices import Lease
+from korbench_dagster.backends.local.devices import Lease
 lease = Lease({GPUS}, 1, print)
 print(*lease.indices, flush=True)
 sys.stdin.read()

@@ -10,7 +10,7 @@ from korbench_dagster.backends.transformers import cpu_kernels, scorers
 from korbench_dagster.backends.transformers.engine import Engine
 from korbench_dagster.backends.transformers.generation import Decoding, Prompt
 from korbench_dagster.backends.transformers.tree import Span, group_by_prefix
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from tests.backends.transformers.support import direct_generation, direct_score
 from tests.backends.transformers.token_requests import (
     count_tokens,

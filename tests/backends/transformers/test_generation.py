@@ -2,8 +2,8 @@
 
 import pytest
 
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.records import Shot
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Shot
 from tests.backends.transformers.support import ask, direct_generation, generating, make_backend
 from tests.tiny_models import CHAT_TEMPLATE, save_scripted_model, save_tiny_model, tiny_model, tiny_tokenizer
 

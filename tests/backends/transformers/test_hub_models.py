@@ -19,7 +19,7 @@ OLD, NEW = "a" * 40, "b" * 40
 CLIENT = """
 import json, sys
 from pathlib import Path
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
 from tests.backends.transformers.support import ask, make_backend, scoring
 for line in sys.stdin:
     root, settings = json.loads(line)

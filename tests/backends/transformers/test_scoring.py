@@ -8,8 +8,8 @@ import sys
 import pytest
 import torch
 
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.records import Shot
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Shot
 from tests.backends.transformers.support import (
     ask,
     direct_logprobs,

@@ -3,10 +3,10 @@
 import json
 
 from korbench_dagster.benchmarks.base import Listing
-from korbench_dagster.benchmarks.kite.instructions import validated
 from korbench_dagster.benchmarks.kite.rows import Prompt, items_of
-from korbench_dagster.records import Response
-from korbench_dagster.registry import benchmark_class
+from korbench_dagster.core.records import Response
+from korbench_dagster.project.registry import benchmark_class
+from korbench_dagster.scorers.instructions.kinds import validated
 
 # One valid set of arguments for each instruction type.
 EVERY_TYPE = {

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from korbench_dagster.benchmarks.kite.checks import errata
-from korbench_dagster.benchmarks.kite.instructions import instructions_of
+from korbench_dagster.scorers.instructions import errata
+from korbench_dagster.scorers.instructions.kinds import instructions_of
 from tests.benchmarks.kite.support import load, make, score_item
 from tests.reference import reference
 

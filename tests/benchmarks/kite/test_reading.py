@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from korbench_dagster.benchmarks.kite.checks import errata
 from korbench_dagster.benchmarks.kite.examples import EXAMPLES
-from korbench_dagster.benchmarks.kite.instructions import instructions_of
-from korbench_dagster.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.scorers.instructions import errata
+from korbench_dagster.scorers.instructions.kinds import instructions_of
 from tests.benchmarks.kite.support import load, make, row, score, score_item, typed, write
 
 SAMPLE = files("korbench_dagster") / "demo/data/kite"

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from korbench_dagster.benchmarks.kite.checks import corrected as corrected_checks
-from korbench_dagster.benchmarks.kite.checks import official
-from korbench_dagster.benchmarks.kite.instructions import ARGUMENTS
-from korbench_dagster.records import Response
+from korbench_dagster.core.records import Response
+from korbench_dagster.scorers.instructions import corrected as corrected_checks
+from korbench_dagster.scorers.instructions import official
+from korbench_dagster.scorers.instructions.kinds import ARGUMENTS
 from tests.benchmarks.kite.support import EVERY_TYPE, corrected, score, typed
 
 # Reply -> strict, loose and corrected, each 1 for a pass.

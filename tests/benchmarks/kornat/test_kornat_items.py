@@ -6,8 +6,8 @@ from pydantic import ValidationError
 import korbench_dagster
 from korbench_dagster.benchmarks.kornat import KornatKnowledge, KornatSocial, OpinionSet
 from korbench_dagster.benchmarks.kornat.scale import SCALES
-from korbench_dagster.errors import KorbenchError
-from korbench_dagster.records import Response
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Response
 from tests.office_files import FORMS, configure, delimited, load, parquet, write
 from tests.opinions import KNOWLEDGE_HEADER, SCALE, SOCIAL_HEADER, social_rows
 

@@ -1,0 +1,1 @@
+"""What back ends share that run a checkpoint on this machine."""

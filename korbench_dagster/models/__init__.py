@@ -1,0 +1,1 @@
+"""Asking models, through the cache of all that they have answered."""

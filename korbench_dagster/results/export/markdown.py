@@ -1,0 +1,93 @@
+"""The leaderboard as Markdown, for a model card."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+from korbench_dagster.results.marks import MEANINGS, marks_of
+from korbench_dagster.results.selection import Row, Selection
+
+# An underscore inside a word starts no emphasis, and most names have one.
+_MARKUP = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
+_HEADER = ("Model", "Shots", "Protocol", "Metric", "Score (%)", "95% interval", "n", "Unanswered", "Notes")
+_ALIGNMENT = ("---", "--:", "---", "---", "--:", "--:", "--:", "--:", "---")
+
+
+def write_markdown(selection: Selection, tables: Sequence[str], path: Path) -> None:
+    path.write_text("\n".join(_lines(selection)) + "\n", encoding="utf-8", newline="\n")
+
+
+def _lines(selection: Selection) -> Iterator[str]:
+    rows = selection.rows("FROM leaderboard")
+    yield "## Results on Korean benchmarks"
+    yield ""
+    yield (
+        f"Measured with korbench {selection.about()['korbench_version']}. An unanswered item scores 0. "
+        "Compare only scores that share a benchmark, shots and protocol."
+    )
+    is_one_model = len({row["model"] for row in rows}) == 1
+    yield from _one_table(rows) if is_one_model else _rankings(rows)
+    marks = [mark for mark in MEANINGS if any(mark in marks_of(row) for row in rows)]
+    yield from [""] * bool(marks) + [f"- **{mark}**: {MEANINGS[mark]}" for mark in marks]
+    yield from ("", "<details><summary>What is needed to repeat these results</summary>", "", "```json")
+    # In a fence only a line of backticks is special, and JSON keeps a string on one line.
+    yield json.dumps(_provenance(rows), ensure_ascii=False, indent=1).replace("<", "\\u003c")
+    yield from ("```", "", "</details>")
+
+
+def _provenance(rows: Iterable[Row]) -> list[Row]:
+    """One entry for each benchmark and state of its data, with the results that were made from it."""
+    entries: dict[tuple[str, ...], Row] = {}
+    for row in rows:
+        shared = ("benchmark", "benchmark_settings", "data_revision", "data_hashes")
+        entry = entries.setdefault(tuple(row[key] for key in shared), _parsed(row, shared) | {"results": []})
+        own = ("model", "shots", "protocol", "model_fingerprint", "model_identity", "versions", "finished_at")
+        entry["results"].append(_parsed(row, own))
+    return list(entries.values())
+
+
+def _parsed(row: Row, keys: Iterable[str]) -> Row:
+    as_json = ("benchmark_settings", "data_hashes", "model_identity", "versions")
+    return {key: json.loads(row[key]) if key in as_json else row[key] for key in keys}
+
+
+def _one_table(rows: Sequence[Row]) -> Iterator[str]:
+    yield from ("", _row(("Benchmark", *_HEADER)), _row(("---", *_ALIGNMENT)))
+    yield from (_row((_text(row["benchmark"]), *_result(row))) for row in rows)
+
+
+def _rankings(rows: Sequence[Row]) -> Iterator[str]:
+    for (benchmark, shots, protocol), group in groupby(rows, itemgetter("benchmark", "shots", "protocol")):
+        yield from ("", f"### {_text(benchmark)}, {shots}-shot, {protocol}", "")
+        yield from (_row(("Rank", *_HEADER)), _row(("--:", *_ALIGNMENT)))
+        board = list(group)
+        for row in board:
+            is_tied = row["tied_with_next"] and any(other["model"] == row["next_model"] for other in board)
+            notes = ["not told apart from the next"] if is_tied else []
+            yield _row((str(row["rank"] or "–"), *_result(row, *notes)))
+
+
+def _result(row: Row, *notes: str) -> list[str]:
+    return [
+        _text(row["model"]),
+        str(row["shots"]),
+        row["protocol"],
+        _text(row["metric"]),
+        f"{100 * row['value']:.2f}",
+        f"{100 * row['ci_low']:.1f} to {100 * row['ci_high']:.1f}",
+        f"{row['n']:,}",
+        f"{row['n_unanswered']:,}",
+        ", ".join([*(f"**{mark}**" for mark in marks_of(row)), *notes]),
+    ]
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _text(text: str) -> str:
+    plain = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return _MARKUP.sub(r"\\\g<0>", plain).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

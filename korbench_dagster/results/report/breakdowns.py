@@ -1,0 +1,144 @@
+"""A score taken apart by subset, instruction category and metric, and set beside published ones."""
+
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+
+from korbench_dagster.results.report import parts, rankings
+from korbench_dagster.results.report.parts import (
+    Entry,
+    Limits,
+    Link,
+    Table,
+    label,
+    metric_name,
+    percent,
+    span,
+)
+from korbench_dagster.results.report.results import Board, Results
+from korbench_dagster.results.selection import Row
+
+_KITE_NOTE = (
+    "Strict and loose are KITE's own scorer. Corrected is korbench's reading of what the Korean says."
+)
+_GROUPINGS = {"category": "instruction category", "instruction": "instruction type"}
+
+
+def breakdowns(results: Results, board: Board, limits: Limits) -> Iterator[Table]:
+    cells = board.cells[: limits.rows]  # The leaderboard has counted those that are cut.
+    found = [{(row["subset"], row["metric"]): row for row in results.of_cell("metrics", c)} for c in cells]
+    metrics: dict[str, list[str]] = {}
+    for subset, metric in sorted({key for rows in found for key in rows}):
+        metrics.setdefault(subset, []).append(metric)
+
+    def heat_map(title: str, columns: dict[tuple[str, str], str], note: str, folded: bool) -> Table:
+        keys = list(columns)[: limits.count("columns of heat maps", len(columns), limits.columns)]
+        rows = [
+            [results.name(cell), *(_entry(cell, own.get(key)) for key in keys)]
+            for cell, own in zip(cells, found, strict=True)
+        ]
+        headings = ["Model", *(columns[key] for key in keys)]
+        return Table(f"{title} · {board.title}", headings, rows, note, style="matrix", is_folded=folded)
+
+    def by_subset(subsets: Sequence[str], name: Callable[[str], str]) -> dict[tuple[str, str], str]:
+        # A free-text subset has a metric of its own.
+        chosen = {s: board.metric if board.metric in metrics[s] else metrics[s][0] for s in subsets}
+        return {(s, m): name(s) + f"\n{metric_name(m)}" * (m != board.metric) for s, m in chosen.items()}
+
+    note = f"{metric_name(board.metric)} in percent, with its 95% interval."
+    note = note[0].upper() + note[1:]
+    tasks = [subset for subset in metrics if subset not in ("all", "macro") and ":" not in subset]
+    if len(tasks) > 1:
+        pools = {"all": "all\npooled", "macro": "macro\nmean"}
+        shown = [*(pool for pool in pools if pool in metrics), *tasks]
+        yield heat_map("By subset", by_subset(shown, lambda s: pools.get(s, s)), note, folded=False)
+    for prefix in dict.fromkeys(subset.partition(":")[0] for subset in metrics if ":" in subset):
+        group = [subset for subset in metrics if subset.startswith(f"{prefix}:")]
+        if len(group) > 1:
+            columns = by_subset(group, lambda subset: subset.partition(":")[2])
+            is_main = prefix == "category" and board.metric.startswith("instruction")
+            title = _GROUPINGS.get(prefix, prefix) if board.metric.startswith("instruction") else prefix
+            yield heat_map(f"By {title}", columns, note, folded=not is_main)
+    if len(metrics["all"]) > 1 and board.metric != "sva":
+        columns = {("all", metric): metric_name(metric) for metric in metrics["all"]}
+        is_kite = ("all", "instruction_corrected") in columns
+        yield heat_map("Every metric", columns, _KITE_NOTE if is_kite else "", folded=False)
+
+
+def _entry(cell: Row, row: Row | None) -> Entry:
+    if row is None:
+        return Entry("–")
+    return Entry(
+        percent(row["value"]),
+        span(row["ci_low"], row["ci_high"]),
+        f"n = {row['n']:,}; {row['n_unanswered']:,} unanswered",
+        "unranked" if cell["rank"] is None else parts.heat(row["value"]),
+        link=Link(cell["number"], None if row["subset"] in ("all", "macro") else row["subset"]),
+    )
+
+
+def survey_baselines(results: Results, board: Board, limits: Limits) -> Iterator[Table]:
+    """SVA is the leaderboard's own metric, and is drawn there."""
+    cells = board.cells[: limits.rows]
+    meanings = {
+        "a_sva": "As SVA, with the two agreeing options pooled, and the two disagreeing ones.",
+        "n_sva": "As SVA where one side has a majority. Elsewhere the neutral option scores 1, and others 0.",
+    }
+    for metric, meaning in meanings.items():
+        found = [(c, r) for c in cells for r in results.of_cell("kornat_summary", c) if r["metric"] == metric]
+        if found:
+            guides = rankings.survey_guides(results, cells, metric)
+            axis, top = rankings.axis_for(max(row["ci_high"] for _, row in found), guides)
+            rows = [
+                [
+                    Entry(style="rank"),
+                    results.name(cell),
+                    Entry(percent(row["mean"]), span(row["ci_low"], row["ci_high"]), style="score"),
+                    rankings.plotted(row["mean"], row, top),
+                    Entry(f"±{percent(row['spread'])}", parts.counted(len(row["by_wording"]), "wording")),
+                ]
+                for cell, row in found
+            ]
+            title = f"{metric_name(metric)} against its baselines · {board.title}"
+            columns = ["", "Model", f"{metric_name(metric)} %", "", "Spread"]
+            yield Table(title, columns, rows, meaning, style="ranking", axis=axis)
+
+
+def published(results: Results, benchmark: str, limits: Limits) -> Iterator[Table]:
+    found = results.of_benchmark("beside_published", benchmark)
+    if not any(row["origin"] == "project" for row in found):
+        return
+    keys = sorted(
+        {(row["subset"], row["metric"]) for row in found}, key=lambda k: (k[0] not in ("all", "macro"), k)
+    )
+    lines: dict[tuple[object, ...], list[Row]] = {}
+    for row in found:
+        lines.setdefault(itemgetter("origin", "model", "shots", "protocol")(row), []).append(row)
+    notes = list(dict.fromkeys(f"{row['source']}. {row['note']}" for row in found if row["source"]))
+    own, theirs = (
+        sorted(
+            (line for key, line in lines.items() if key[0] == origin), key=lambda x: x[0]["model"].casefold()
+        )
+        for origin in ("project", "published")
+    )
+    rows = []
+    for line in (*own[: limits.count("rows beside published results", len(own))], *theirs):
+        first, values = line[0], {(row["subset"], row["metric"]): row["value"] for row in line}
+        cited = sorted({notes.index(f"{row['source']}. {row['note']}") + 1 for row in line if row["source"]})
+        setting = [f"{first['shots']}-shot" if first["shots"] is not None else "", first["protocol"]]
+        style = "published" if cited else ""
+        rows.append(
+            [
+                Entry(first["model"], " · ".join(filter(None, setting)), style=f"label model {style}"),
+                label(f"published {cited}" if cited else "this project"),
+                *(Entry(percent(values.get(key)), style=style) for key in keys),
+            ]
+        )
+    columns = ["Model", "Origin", *(f"{subset}\n{metric_name(metric)}" for subset, metric in keys)]
+    yield Table(
+        "Beside published results",
+        columns,
+        rows,
+        note="\n".join(f"[{number}] {note}" for number, note in enumerate(notes, 1)),
+        lead="In the order of names, and never ranked: prompts, decoding and scoring differ.",
+        is_folded=True,
+    )

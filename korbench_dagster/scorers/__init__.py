@@ -1,0 +1,1 @@
+"""The objects that turn responses into scores."""
