@@ -131,6 +131,11 @@ class Backend(ABC, Generic[S]):
         """The models that one config entry stands for, by name."""
         return {name: settings}
 
+    @classmethod
+    def by_step(cls, entry: S, models: Mapping[str, S]) -> dict[str, S]:
+        """The checkpoints of one entry, deleted ones too, each with its step and in that order."""
+        return dict(models)
+
     @abstractmethod
     def identity(self, kind: Kind) -> Identity:
         """Everything that decides the answers to this kind of request, as JSON.

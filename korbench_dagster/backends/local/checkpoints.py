@@ -109,19 +109,17 @@ def has_tokenizer(folder: Path) -> bool:
     return any(next(folder.glob(pattern), None) for pattern in _TOKENIZER_FILES)
 
 
-def complete_checkpoints(pattern: str, root: Path, *, need_tokenizer: bool) -> dict[str, Path]:
-    """The completely written folders that match, by the part of their path that tells them apart."""
+def matches(pattern: str, root: Path) -> dict[str, Path]:
+    """What a glob finds, by the part of each path that tells them apart."""
     parts = Path(pattern).expanduser().parts
     fixed = next(index for index, part in enumerate(parts) if glob.has_magic(part))
     base = root.joinpath(*parts[:fixed])
-    return {
-        "-".join(folder.relative_to(base).parts): folder
-        for folder in sorted(base.glob(str(Path(*parts[fixed:]))))
-        if folder.is_dir() and _is_complete(folder, need_tokenizer)
-    }
+    found = sorted(base.glob(str(Path(*parts[fixed:]))))
+    return {"-".join(path.relative_to(base).parts): path for path in found}
 
 
-def _is_complete(folder: Path, need_tokenizer: bool) -> bool:
+def is_complete(folder: Path, *, need_tokenizer: bool) -> bool:
+    """Whether this is a folder that a trainer has finished writing."""
     try:
         files = loaded_files(folder)
         documents = {file.name: json.loads(file.read_bytes()) for file in files if _is_small_json(file)}
