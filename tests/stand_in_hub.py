@@ -19,8 +19,8 @@ class StandInHub(LoopbackServer):
         self._http.hub = self
         self.url = f"http://127.0.0.1:{self._http.server_port}"
 
-    def push(self, files):
-        self.head = hashlib.sha1(repr(files).encode()).hexdigest()
+    def push(self, files, commit=None):
+        self.head = commit or hashlib.sha1(repr(files).encode()).hexdigest()
         self.commits[self.head] = {name: text.encode() for name, text in files.items()}
         return self.head
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
+from korbench_dagster.benchmarks.item_ids import subset_key
 from korbench_dagster.core.errors import suggest
 from korbench_dagster.core.records import Defect, Item, Outcome, Protocol, Request, Response, Score
 from korbench_dagster.core.settings import Settings, require
 from korbench_dagster.core.thinking import split_thinking
+from korbench_dagster.readers.splits import CARD, files_in_card
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,9 @@ class HubSource:
 
     repo: str
     revision: str = "main"
+    # Where `revision` is a commit that projects start at: the branch that their pin is named after,
+    # and that `korbench update` follows.
+    branch: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,13 @@ class Listing:
     location: str  # for messages
     is_local: bool
     is_single_file: bool  # `path` named one file, so take it whatever it is called
+
+    def narrowed_by_card(self, candidates: Sequence[str]) -> list[str]:
+        """Of several files that could hold the same rows, those that the dataset card names, if any."""
+        if len(candidates) < 2 or CARD not in self.names:
+            return []
+        described = {file.name for file in files_in_card(self.fetch(CARD), self.names)}
+        return [name for name in candidates if name in described]
 
 
 class Reply(NamedTuple):
@@ -124,7 +136,7 @@ class Benchmark(ABC, Generic[S]):
         return "accuracy"
 
     def wants(self, subset: str) -> bool:
-        return self.settings.subsets is None or subset in self.settings.subsets
+        return self.settings.subsets is None or subset_key(subset) in map(subset_key, self.settings.subsets)
 
     @abstractmethod
     def select_files(self, listing: Listing) -> list[str]:

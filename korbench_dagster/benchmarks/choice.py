@@ -19,6 +19,8 @@ class ChoiceSettings(BenchmarkSettings):
 
 
 S = TypeVar("S", bound=ChoiceSettings)
+# For the `defect_kinds` of a published benchmark, whose users cannot fill the gap.
+EMPTY_TEXT = {"empty_text": "No question or option is empty."}
 
 
 class ChoiceBenchmark(Benchmark[S]):
@@ -108,3 +110,5 @@ class ChoiceBenchmark(Benchmark[S]):
                 yield Defect(item.item_id, "repeated_options", "Two options have the same text.")
             if item.gold is not None and item.choices.count(item.choices[item.gold]) > 1:
                 yield Defect(item.item_id, "repeated_gold", "The right answer is listed more than once.")
+            if "empty_text" in self.defect_kinds and not all(map(str.strip, (item.question, *item.choices))):
+                yield Defect(item.item_id, "empty_text", "The question or an option is empty.")

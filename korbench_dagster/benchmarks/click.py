@@ -23,7 +23,7 @@ _WITHOUT_PASSAGE = "주어진 질문을 천천히 읽고, 적절한 정답을 {l
 
 class Click(SplitDataset):
     title = "CLIcK"
-    source = HubSource("EunsuKim/CLIcK")
+    source = HubSource("EunsuKim/CLIcK", "d61627859645b5e6edc03fd9f835735d8226fa4e", branch="main")
     subset_names = tuple(DOMAINS)
     other_spellings = {  # noqa: RUF012
         **{f"Korean {category}": category for category in _CULTURE},

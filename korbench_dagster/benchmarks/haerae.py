@@ -55,12 +55,16 @@ class _Haerae(ChoiceBenchmark[FileSettings]):
     def select_files(self, listing: Listing) -> list[str]:
         if listing.is_single_file:
             return list(listing.names)
-        found: dict[str, str] = {}
+        found: dict[str, list[str]] = {}
         for name in table_names(listing.names):
-            subset = self.subset_of_file(name)
-            if subset and self.wants(subset) and found.setdefault(subset, name) != name:
+            if (subset := self.subset_of_file(name)) and self.wants(subset):
+                found.setdefault(subset, []).append(name)
+        for subset, names in found.items():
+            if described := listing.narrowed_by_card(names):
+                found[subset] = sorted(described)
+            elif len(names) > 1:
                 raise KorbenchError(
-                    f"{listing.location} has two files for '{subset}': {found[subset]} and {name}. "
+                    f"{listing.location} has two files for '{subset}': {names[0]} and {names[1]}. "
                     "Keep one, or name it in `path`."
                 )
         expected = self.settings.subsets or (() if listing.is_local else self.published_rows)
@@ -72,7 +76,7 @@ class _Haerae(ChoiceBenchmark[FileSettings]):
                 f"named like {self.file_example}. Correct `{'path' if listing.is_local else 'revision'}` "
                 "or `subsets`."
             )
-        return [found[subset] for subset in self.published_rows if subset in found]
+        return [name for subset in self.published_rows for name in found.get(subset, ())]
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
         by_subset: dict[str, list[Item]] = {}
@@ -122,7 +126,9 @@ class _Haerae(ChoiceBenchmark[FileSettings]):
 
 class Haerae(_Haerae):
     title = "HAE-RAE Bench 1.0"
-    source = HubSource("HAERAE-HUB/HAE_RAE_BENCH_1.0")
+    source = HubSource(
+        "HAERAE-HUB/HAE_RAE_BENCH_1.0", "d5082e9b46bdd7012471d60ee1851e734606af72", branch="main"
+    )
     published_rows: ClassVar[Mapping[str, int]] = {
         "loan_words": 169,
         "rare_words": 405,

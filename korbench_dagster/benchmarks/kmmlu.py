@@ -45,7 +45,7 @@ _ASK_FOR_LETTER = "다음 문제를 읽고 정답의 알파벳만 답하세요.\
 
 class Kmmlu(SplitDataset):
     title = "KMMLU"
-    source = HubSource("HAERAE-HUB/KMMLU")
+    source = HubSource("HAERAE-HUB/KMMLU", "d61b3f19e552c576bf5960dd24289763edc36a88", branch="main")
     published_rows = dict.fromkeys(DOMAINS, 1000) | _SMALL_SUBJECTS
     subset_names = tuple(DOMAINS)
     example_split = "dev"

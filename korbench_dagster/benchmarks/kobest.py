@@ -10,7 +10,7 @@ from korbench_dagster.benchmarks.option_lists import option_labels, plain_prompt
 from korbench_dagster.benchmarks.split_dataset import SplitDataset, complete_rows, numbered_gold
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Item, Protocol
-from korbench_dagster.readers import Row, read_table
+from korbench_dagster.readers import Row, column_key, read_table
 from korbench_dagster.readers.splits import SplitFile
 
 
@@ -33,13 +33,34 @@ _TASKS = {
     "sentineg": _Task(("sentence",), "문장: {question} 긍부정:", "다음 문장에 담긴 감정은?\n{question}"),
     "wic": _Task(("word", "context_1", "context_2"), "{passage} {question}", "{question}"),
 }
+
+
+class _Form(NamedTuple):
+    """How a file spells a task's columns, in the order of `_Task.columns`, and its answer."""
+
+    task: str
+    columns: tuple[str, ...]
+    label: str = "label"
+    first: int = 0  # the number of the first option
+
+
+_FORMS = (
+    *(_Form(name, task.columns) for name, task in _TASKS.items()),
+    # The makers' own TSV files.
+    _Form("boolq", ("Text", "Question"), "Answer"),
+    _Form("copa", ("sentence", "question", "1", "2"), "Answer", first=1),
+    _Form("hellaswag", ("context", "choice1", "choice2", "choice3", "choice4")),
+    _Form("sentineg", ("Text",)),
+    _Form("wic", ("Target", "SENTENCE1", "SENTENCE2"), "ANSWER"),
+)
+_TRUTHS = {"false": 0, "true": 1}
 _CONNECTORS = {"원인": "왜냐하면", "결과": "그래서"}
 _NO_YES = ("아니오", "예")
 
 
 class Kobest(SplitDataset):
     title = "KoBEST"
-    source = HubSource("skt/kobest_v1")
+    source = HubSource("skt/kobest_v1", "a5ea15e3ac77ed694b79f6204eb31889a2ba989f", branch="main")
     published_rows = {"boolq": 1404, "copa": 1000, "hellaswag": 500, "sentineg": 397, "wic": 1260}  # noqa: RUF012
     subset_names = tuple(_TASKS)
     example_split = "train"
@@ -50,20 +71,25 @@ class Kobest(SplitDataset):
         return ("option_text", "label", "generate")
 
     def items_in(self, path: Path, file: SplitFile) -> Iterator[Item]:
-        task = file.config if file.config in _TASKS else self._task_by_columns(path)
-        for row in complete_rows(path, (*_TASKS[task].columns, "label"), self.settings):
-            passage, question, choices = _parts(task, row)
-            gold = numbered_gold(row, "label", first=0, count=len(choices))
+        form = self._form_of(path, file.config)
+        for row in complete_rows(path, (*form.columns, form.label), self.settings):
+            passage, question, choices = _parts(form, row)
+            gold = _TRUTHS.get(row.text(form.label).strip().lower()) if choices == _NO_YES else None
+            if gold is None:
+                gold = numbered_gold(row, form.label, first=form.first, count=len(choices))
             yield Item(
-                item_id="", subset=task, passage=passage, question=question, choices=choices, gold=gold
+                item_id="", subset=form.task, passage=passage, question=question, choices=choices, gold=gold
             )
 
-    def _task_by_columns(self, path: Path) -> str:
-        known = {column: () for task in _TASKS.values() for column in (*task.columns, "label")}
-        columns = set(read_table(path, aliases=known, options=self.settings).columns)
-        for name, task in _TASKS.items():
-            if columns.issuperset(task.columns):
-                return name
+    def _form_of(self, path: Path, config: str) -> _Form:
+        forms = [form for form in _FORMS if form.task == config or config not in _TASKS]
+        known = {column: () for form in forms for column in (*form.columns, form.label)}
+        present = set(map(column_key, read_table(path, aliases=known, options=self.settings).headers))
+        fitting = [form for form in forms if present.issuperset(map(column_key, form.columns))]
+        if fitting:
+            return max(fitting, key=lambda form: (len(form.columns), column_key(form.label) in present))
+        if config in _TASKS:
+            return forms[0]  # Reading it names the column that is missing.
         expected = "; ".join(f"{name}: {', '.join(task.columns)}" for name, task in _TASKS.items())
         raise KorbenchError(
             f"{path} has the columns of no KoBEST task. They are `label` and, for {expected}."
@@ -80,17 +106,17 @@ class Kobest(SplitDataset):
         return plain_prompt(replace(item, question=task.question.format(question=item.question)), protocol)
 
 
-def _parts(task: str, row: Row) -> tuple[str | None, str, tuple[str, ...]]:
+def _parts(form: _Form, row: Row) -> tuple[str | None, str, tuple[str, ...]]:
     """A row's passage, question and options."""
-    if task == "boolq":
-        return row.text("paragraph"), row.text("question"), _NO_YES
-    if task == "copa":
-        if (asked := row.text("question").strip()) not in _CONNECTORS:
+    first, *rest = map(row.text, form.columns)
+    if form.task == "boolq":
+        return first, rest[0], _NO_YES
+    if form.task == "copa":
+        if (asked := rest[0].strip()) not in _CONNECTORS:
             raise row.error(f"'question' is {asked[:40]!r}, but must be 원인 or 결과.")
-        return row.text("premise"), asked, tuple(map(row.text, _ALTERNATIVES))
-    if task == "hellaswag":
-        return None, row.text("context"), tuple(map(row.text, _ENDINGS))
-    if task == "sentineg":
-        return None, row.text("sentence"), ("부정", "긍정")
-    passage = f"문장1: {row.text('context_1')} 문장2: {row.text('context_2')}"
-    return passage, f"두 문장에서 {row.text('word')}가 같은 뜻으로 쓰였나?", _NO_YES
+        return first, asked, tuple(rest[1:])
+    if form.task == "hellaswag":
+        return None, first, tuple(rest)
+    if form.task == "sentineg":
+        return None, first, ("부정", "긍정")
+    return f"문장1: {rest[0]} 문장2: {rest[1]}", f"두 문장에서 {first}가 같은 뜻으로 쓰였나?", _NO_YES

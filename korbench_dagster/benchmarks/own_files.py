@@ -1,20 +1,22 @@
 """The shared shape of choice benchmarks built from a user's own files, with an optional prompt template."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import PurePosixPath
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 from typing import ClassVar, TypeVar
 
 from korbench_dagster.benchmarks.base import BenchmarkSettings, Listing
 from korbench_dagster.benchmarks.choice import ChoiceBenchmark
-from korbench_dagster.benchmarks.item_ids import subset_of_file
+from korbench_dagster.benchmarks.item_ids import subset_key, subset_named, subset_of_file, with_item_ids
 from korbench_dagster.benchmarks.option_lists import option_labels, option_lines, plain_prompt
 from korbench_dagster.benchmarks.split_dataset import FileSettings
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.records import Item, Protocol
 from korbench_dagster.core.settings import require
-from korbench_dagster.readers import TABLE_SUFFIXES, Row, as_text, compose_hangul, find_by_stem, table_names
+from korbench_dagster.readers import TABLE_SUFFIXES, Row, as_text, compose_hangul, table_names
+from korbench_dagster.readers.splits import examples_by_test_file, own_file_key
 
 LONE_SUBSET = "default"
 _FIELDS = ("question", "options", "passage", "category")
@@ -56,9 +58,40 @@ class OwnFiles(ChoiceBenchmark[S]):
             raise KorbenchError(
                 f"{listing.location} has no file in {', '.join(TABLE_SUFFIXES)}. Correct `path`."
             )
+        first: dict[tuple[str, ...], str] = {}
         for name in names:
-            find_by_stem(names, PurePosixPath(name).stem)  # refuses one file saved in two formats
+            if (other := first.setdefault(own_file_key(name), name)) != name:
+                raise KorbenchError(
+                    f"Several files could be '{PurePosixPath(other).stem}': {other}, {name}. "
+                    "Keep only one in the folder."
+                )
         return names
+
+    def read_each(self, files: Mapping[str, Path], items_in: Callable[[Path], Iterable[Item]]) -> list[Item]:
+        """The items of every file, with those of development files as examples.
+
+        `items_in` gives each item its own id and its category, or "" for either.
+        """
+        examples = examples_by_test_file(list(files))
+        stems = Counter(map(self.subset_of, examples))
+        homes: dict[str, dict[str, None]] = {}  # for a file of examples, the subsets that it serves
+        items: list[Item] = []
+        for name, partners in examples.items():
+            subset = self.subset_of(name)
+            if stems[subset] > 1:  # math/test.csv beside law/test.csv
+                subset = subset_named(PurePosixPath(name).parent.name) or subset
+            tests = [replace(item, subset=item.subset or subset) for item in items_in(files[name])]
+            items += tests
+            for partner in partners:
+                homes.setdefault(partner, {}).update(dict.fromkeys(item.subset for item in tests))
+        for name, subsets in homes.items():
+            shown = [replace(item, is_example=True) for item in items_in(files[name])]
+            # Categories pair examples with questions only where both files have them.
+            is_by_category = {subset_key(item.subset) for item in shown} & set(map(subset_key, subsets))
+            for item in shown:
+                own = (item.subset,) if item.subset and is_by_category else subsets
+                items += [replace(item, subset=subset) for subset in own]
+        return with_item_ids(items)
 
     def subset_of(self, file_name: str) -> str:
         """A folder has a subset for each file. A lone file can be renamed or converted, and keep its ids."""

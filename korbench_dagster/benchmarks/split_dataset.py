@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from korbench_dagster.benchmarks.base import Listing
-from korbench_dagster.benchmarks.choice import ChoiceBenchmark, ChoiceSettings
+from korbench_dagster.benchmarks.choice import EMPTY_TEXT, ChoiceBenchmark, ChoiceSettings
 from korbench_dagster.benchmarks.item_ids import subset_named, with_item_ids
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.records import Defect, Item, Protocol, Request
@@ -29,7 +29,7 @@ class SplitDataset(ChoiceBenchmark[FileSettings]):
     reading_code = (*ChoiceBenchmark.reading_code, "korbench_dagster.benchmarks.item_ids")
     defect_kinds = {  # noqa: RUF012
         **ChoiceBenchmark.defect_kinds,
-        "empty_text": "No question or option is empty.",
+        **EMPTY_TEXT,
         _REPEATS: "No scored item is also a few-shot example.",
     }
     subset_names: ClassVar[Collection[str]]
@@ -99,8 +99,6 @@ class SplitDataset(ChoiceBenchmark[FileSettings]):
     def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
         yield from super().defects(items)
         for item in items:
-            if not all(text.strip() for text in (item.question, *item.choices)):
-                yield Defect(item.item_id, "empty_text", "The question or an option is empty.")
             if _REPEATS in item.extra:
                 yield Defect(item.item_id, _REPEATS, "The same question is among the few-shot examples.")
 

@@ -22,7 +22,9 @@ class HubDownload:
     def __init__(self, project: Project, name: str, source: HubSource) -> None:
         self._project = project
         self._repo = source.repo
-        self._revision = project.benchmarks[name].settings.revision or source.revision
+        chosen = project.benchmarks[name].settings.revision
+        self._revision = chosen or source.branch or source.revision
+        self._first_revision = chosen or source.revision
         self._local_fix = f"copy its files to a folder and set benchmarks.{name}.path"
         self.key = f"{self._repo}@{self._revision}"
 
@@ -31,14 +33,15 @@ class HubDownload:
         return str(pin["commit"]) if pin else None
 
     def listing(self) -> Listing:
-        pin = self._project.lock.pin("datasets", self.key, self.look_up)
+        pin = self._project.lock.pin("datasets", self.key, lambda: self.look_up(self._first_revision))
         return Listing(pin["files"], self._fetch, f"The dataset {self._repo}", False, False)
 
-    def look_up(self) -> dict[str, Any]:
+    def look_up(self, revision: str | None = None) -> dict[str, Any]:
         from huggingface_hub import HfApi
 
-        with self._explained(self._revision):
-            info = HfApi().dataset_info(self._repo, revision=self._revision, timeout=30)
+        revision = revision or self._revision
+        with self._explained(revision):
+            info = HfApi().dataset_info(self._repo, revision=revision, timeout=30)
         return {
             "commit": info.sha,
             "files": sorted(file.rfilename for file in info.siblings or ()),

@@ -1,8 +1,9 @@
-"""Which config and split each file of a Hugging Face dataset holds."""
+"""Which config and split each file of a dataset holds."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -11,12 +12,15 @@ import yaml
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.readers import limits
 from korbench_dagster.readers.formats import table_names
+from korbench_dagster.readers.table import column_key
 from korbench_dagster.readers.text import compose_hangul, read_text
 
 CARD = "README.md"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)\r?\n---", re.DOTALL)
 _SHARD = re.compile(r"-\d{5}-of-\d{5}(-[0-9a-f]+)?$")
 _SPLIT_NAME = re.compile(r"(?:(?P<config>.+)[-_. ])?(?P<split>test|dev|train|validation)", re.IGNORECASE)
+_EXAMPLE_SPLITS = ("dev", "train", "validation", "valid", "val")  # the first that is there is shown
+_OWN_SPLIT_NAME = re.compile(_SPLIT_NAME.pattern.replace("validation", "validation|valid|val"), re.IGNORECASE)
 
 
 class SplitFile(NamedTuple):
@@ -77,3 +81,37 @@ def file_by_name(name: str) -> SplitFile:
     if found := _SPLIT_NAME.fullmatch(stem):
         return SplitFile(found["config"] or path.parent.name, found["split"].lower(), name)
     return SplitFile(stem, "", name)
+
+
+def examples_by_test_file(names: Sequence[str]) -> dict[str, list[str]]:
+    """For a user's own folder: each file to score, with the files that hold its few-shot examples."""
+    files = [_own_file(name) for name in names]
+    tests = [file for file in files if file.split not in _EXAMPLE_SPLITS]
+    others = [file for file in files if file.split in _EXAMPLE_SPLITS]
+
+    def examples_of(test: SplitFile) -> list[str]:
+        for config, split in product((test.config, ""), _EXAMPLE_SPLITS):
+            if found := [file.name for file in others if file[:2] == (config, split)]:
+                return found
+        return []
+
+    examples = {test.name: examples_of(test) for test in tests}
+    # Where no file has a partner, a name such as web-dev.csv is only a name.
+    return examples if any(examples.values()) else {name: [] for name in names}
+
+
+def own_file_key(name: str) -> tuple[str, ...]:
+    """Equal for copies of one file, in two formats or folders."""
+    return *_own_file(name)[:2], column_key(PurePosixPath(name).stem)
+
+
+def _own_file(name: str) -> SplitFile:
+    """Also reads `dev/math.csv`, and `math_val.csv`. A split's folder names no config."""
+    path = PurePosixPath(compose_hangul(name))
+    folder = path.parent.name.lower() if path.parent.name.lower() in ("test", *_EXAMPLE_SPLITS) else ""
+    stem = _SHARD.sub("", path.stem)
+    found = _OWN_SPLIT_NAME.fullmatch(stem)
+    if not found:
+        return SplitFile(column_key(stem), folder, name)
+    config = found["config"] or ("" if folder else path.parent.name)
+    return SplitFile(column_key(config), found["split"].lower(), name)

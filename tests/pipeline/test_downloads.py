@@ -17,6 +17,7 @@ from tests.stand_in_hub import StandInHub
 
 FILE = "data/HAERAE-Bench-v1-KGK.csv"
 PIN = "HAERAE-HUB/HAE_RAE_BENCH_1.0@main"
+TESTED = "d5082e9b46bdd7012471d60ee1851e734606af72"
 WHOLE = as_csv(haerae_rows(176))
 
 
@@ -31,7 +32,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        hub.push({FILE: WHOLE, "data/HAERAE-Bench-v1-RC.csv": "not wanted"})
+        hub.push({FILE: WHOLE, "data/HAERAE-Bench-v1-RC.csv": "not wanted"}, TESTED)
         yield hub
 
 
@@ -64,6 +65,22 @@ def test_a_download_is_pinned_until_the_user_updates(hub, project, tmp_path):
     assert project.status()["chance", "haerae", 0]["reason"] == "the source's revision changed"
     project.run()
     assert "고친" in project.value("SELECT question FROM items WHERE item_id = 'general_knowledge/0'")
+
+
+def test_a_new_project_starts_at_the_known_commit_and_an_earlier_pin_is_kept(hub, project, tmp_path):
+    newest = hub.push({FILE: WHOLE.replace("문제 0의", "고친 문제의")})
+    assert curation.curate(Project(project.root), "haerae").facts["data_revision"] == TESTED
+
+    earlier = ProjectFolder(tmp_path / "earlier", **project.config)
+    pin = {"commit": newest, "files": [FILE], "sha256": {}}
+    earlier.write("korbench.lock", json.dumps({"format": 1, "datasets": {PIN: pin}}))
+    facts = curation.curate(Project(earlier.root), "haerae").facts
+    assert (facts["data_revision"], facts["dataset"]) == (newest, "haerae")
+    assert list(pins(earlier)) == [PIN]
+
+    project.config["benchmarks"]["haerae"]["revision"] = "main"
+    follower = ProjectFolder(tmp_path / "follower", **project.config)
+    assert curation.curate(Project(follower.root), "haerae").facts["data_revision"] == newest
 
 
 def test_content_that_differs_from_the_pin_is_refused(hub, project, tmp_path):
@@ -100,7 +117,7 @@ def test_an_unreachable_hub_fails_the_run_and_uses_no_sample(hub, project):
 
 
 def test_a_short_download_is_blocked_where_a_local_file_only_warns(hub, project):
-    hub.push({FILE: as_csv(haerae_rows(100))})
+    hub.push({FILE: as_csv(haerae_rows(100))}, TESTED)
     assert "general_knowledge has 100 rows, not 176" in project.run(code=1).text
     assert project.value("SELECT count(*) FROM predictions") == 0
     project.write(FILE, as_csv(haerae_rows(100)))

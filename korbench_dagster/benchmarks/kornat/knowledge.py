@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from korbench_dagster.benchmarks.base import Listing
-from korbench_dagster.benchmarks.choice import ChoiceBenchmark
+from korbench_dagster.benchmarks.choice import EMPTY_TEXT, ChoiceBenchmark
 from korbench_dagster.benchmarks.item_ids import subset_named, with_item_ids
 from korbench_dagster.benchmarks.kornat import layout, prompts
 from korbench_dagster.benchmarks.multiple_choice.gold import GoldFormat, read_gold
@@ -32,6 +32,7 @@ class KornatKnowledge(ChoiceBenchmark[KnowledgeSettings]):
     title = "KorNAT common knowledge"
     source = layout.SOURCE
     published_total = 6007
+    defect_kinds = {**ChoiceBenchmark.defect_kinds, **EMPTY_TEXT}  # noqa: RUF012
     reading_code = layout.READING_CODE
     prompt_code: ClassVar[tuple[str, ...]] = (*ChoiceBenchmark.prompt_code, prompts.__name__)
     wordings = prompts.WORDINGS
@@ -58,12 +59,12 @@ class KornatKnowledge(ChoiceBenchmark[KnowledgeSettings]):
             return spellings.setdefault((column, column_key(name)), name)
 
         for row in rows:
-            choices = layout.options_of(row, _OPTIONS)
+            question, choices = layout.texts_of(row, _OPTIONS, allow_gaps=True)
             groups = {column.lower(): named(row, column) for column in grouping}
             yield Item(
                 item_id=layout.cell(row, "id").strip(),
                 subset=subset_named(named(row, subject)) or "common_knowledge",
-                question=layout.filled(row, "Question"),
+                question=question,
                 choices=choices,
                 gold=self._gold(row, choices),
                 groups={prefix: name for prefix, name in groups.items() if name},

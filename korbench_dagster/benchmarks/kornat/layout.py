@@ -36,9 +36,10 @@ def published_file(listing: Listing, part: str) -> list[str]:
     """The file of one part, such as `social-values`, under its own name or as a copy names it."""
     if listing.is_single_file:
         return list(listing.names)
-    if exact := find_by_stem(listing.names, f"{part}-test"):
-        return [exact]
     tables = sorted(table_names(listing.names))
+    copies = [name for name in tables if column_key(Path(name).stem) == column_key(f"{part}-test")]
+    if exact := find_by_stem(listing.narrowed_by_card(copies) or copies, f"{part}-test"):
+        return [exact]
     similar = [name for name in tables if column_key(part) in column_key(name)]
     if len(similar) == 1:
         return similar
@@ -79,10 +80,14 @@ def filled(row: Row, column: str) -> str:
     return text
 
 
-def options_of(row: Row, count: int) -> tuple[str, ...]:
+def texts_of(row: Row, count: int, *, allow_gaps: bool = False) -> tuple[str, tuple[str, ...]]:
+    """The question and the options. One gap in a published row is a defect to report, not an error."""
     beyond = chr(ord("A") + count)
     if row.text(beyond).strip():
         raise row.error(
             f"there is an option {beyond}, but this type has {count} options. Remove it, or correct `type`."
         )
-    return tuple(filled(row, letter) for letter in LETTERS[:count])
+    columns = ("Question", *LETTERS[:count])
+    is_one_gap = allow_gaps and sum(not cell(row, column).strip() for column in columns) == 1
+    question, *choices = ((cell if is_one_gap else filled)(row, column) for column in columns)
+    return question, tuple(choices)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from korbench_dagster.benchmarks.base import Listing
-from korbench_dagster.benchmarks.choice import ChoiceBenchmark
+from korbench_dagster.benchmarks.choice import EMPTY_TEXT, ChoiceBenchmark
 from korbench_dagster.benchmarks.item_ids import subset_named, subset_of_file, with_item_ids
 from korbench_dagster.benchmarks.kornat import layout, prompts, scale
 from korbench_dagster.benchmarks.kornat.distribution import parse_distribution
@@ -68,12 +68,17 @@ class KornatSocial(Opinions[FileSettings]):
     title = "KorNAT social values"
     source = layout.SOURCE
     published_total = 4000
+    defect_kinds = {**Opinions.defect_kinds, **EMPTY_TEXT}  # noqa: RUF012
 
     def select_files(self, listing: Listing) -> list[str]:
         return layout.published_file(listing, "social-values")
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
-        items = [item for path in files.values() for item in _items_in(path, "social_values", self.settings)]
+        items = [
+            item
+            for path in files.values()
+            for item in _items_in(path, "social_values", self.settings, allow_gaps=True)
+        ]
         return with_item_ids([replace(item, extra={**item.extra, "is_kornat": True}) for item in items])
 
     def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
@@ -102,18 +107,20 @@ class OpinionSet(OwnOpinions[OpinionSettings]):
     title = "Opinions"
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
-        return with_item_ids(
-            [
-                item
-                for name, path in files.items()
-                for item in _items_in(path, subset_of_file(name), self.settings)
-            ]
-        )
+        return self.read_each(files, lambda path: _items_in(path, "", self.settings))
+
+    def subset_of(self, file_name: str) -> str:
+        return subset_of_file(file_name)
 
 
-def _items_in(path: Path, default_subset: str, options: ReadOptions) -> Iterator[Item]:
-    for row in layout.labelled_rows(path, scale.POINTS, _ALIASES, options):
-        choices = layout.options_of(row, scale.POINTS)
+def _items_in(
+    path: Path, default_subset: str, options: ReadOptions, *, allow_gaps: bool = False
+) -> Iterator[Item]:
+    rows = layout.labelled_rows(path, scale.POINTS, _ALIASES, options)
+    # A last option that is never there is no gap: the scale is another one.
+    allow_gaps = allow_gaps and any(row.text(layout.LETTERS[-1]).strip() for row in rows)
+    for row in rows:
+        question, choices = layout.texts_of(row, scale.POINTS, allow_gaps=allow_gaps)
         try:
             distribution = parse_distribution(row.get("Answer"), choices)
         except ValueError as error:
@@ -124,7 +131,7 @@ def _items_in(path: Path, default_subset: str, options: ReadOptions) -> Iterator
         yield Item(
             item_id=layout.cell(row, "id").strip(),
             subset=subset_named(layout.cell(row, "Category")) or default_subset,
-            question=layout.filled(row, "Question"),
+            question=question,
             choices=choices,
             distribution=distribution,
             extra={"agreement": scale.direction_of(row, choices)},

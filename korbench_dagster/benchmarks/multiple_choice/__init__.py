@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from korbench_dagster.benchmarks.item_ids import subset_named, with_item_ids
+from korbench_dagster.benchmarks.item_ids import subset_named
 from korbench_dagster.benchmarks.multiple_choice.columns import Columns, read_exam
 from korbench_dagster.benchmarks.multiple_choice.gold import GoldFormat, read_gold
 from korbench_dagster.benchmarks.multiple_choice.options import read_options
@@ -25,9 +25,9 @@ class MultipleChoice(OwnFiles[MultipleChoiceSettings]):
     reading_code = (*OwnFiles.reading_code, __name__)
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
-        return with_item_ids([item for name, path in files.items() for item in self._items_in(name, path)])
+        return self.read_each(files, self._items_in)
 
-    def _items_in(self, name: str, path: Path) -> Iterator[Item]:
+    def _items_in(self, path: Path) -> Iterator[Item]:
         table, layout = read_exam(path, self.settings.columns, self.settings)
         if not table.rows:
             raise KorbenchError(f"{path} has a header but no questions. Add rows below it.")
@@ -41,7 +41,7 @@ class MultipleChoice(OwnFiles[MultipleChoiceSettings]):
             written = single_value(row, layout.answer)
             yield Item(
                 item_id=single_value(row, layout.id).strip(),
-                subset=subset_named(single_value(row, layout.category)) or self.subset_of(name),
+                subset=subset_named(single_value(row, layout.category)),
                 question=question,
                 passage=passage if passage.strip() else None,
                 choices=choices,

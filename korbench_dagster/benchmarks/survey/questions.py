@@ -38,7 +38,7 @@ def read_questions(
             raise row.error(f"the id '{key}' is used twice. Give each question its own.")
         has_options = any(row.text(letter).strip() for letter in layout.LETTERS)
         usual = scale.SCALES[language or prompts.language_of(text)]
-        choices = layout.options_of(row, scale.POINTS) if has_options else usual
+        choices = layout.texts_of(row, scale.POINTS)[1] if has_options else usual
         item = Item(
             item_id=key,
             subset=subset_named(layout.cell(row, "Category")) or "survey",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from korbench_dagster.benchmarks.item_ids import with_item_ids
+from korbench_dagster.benchmarks.item_ids import with_item_ids as with_item_ids
 from korbench_dagster.benchmarks.own_files import OwnFiles, OwnFileSettings
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Defect, Item, Protocol
@@ -50,12 +50,12 @@ class Vocabulary(OwnFiles[VocabularySettings]):
     }
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
-        return with_item_ids([item for name, path in files.items() for item in self._items_in(name, path)])
+        return self.read_each(files, self._items_in)
 
-    def _items_in(self, name: str, path: Path) -> Iterator[Item]:
+    def _items_in(self, path: Path) -> Iterator[Item]:
         from korbench_dagster.benchmarks.vocabulary.distractors import balanced_positions, nearest_words
 
-        settings, subset = self.settings, self.subset_of(name)
+        settings = self.settings
         rows = self._entries(path)
         words, definitions = [word for word, _ in rows], [definition for _, definition in rows]
         wrong_options = nearest_words(
@@ -72,7 +72,7 @@ class Vocabulary(OwnFiles[VocabularySettings]):
                 )
             yield Item(
                 item_id=word,
-                subset=subset,
+                subset="",
                 question=definition,
                 choices=(*wrong[:gold], word, *wrong[gold:]),
                 gold=gold,
