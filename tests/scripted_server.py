@@ -40,6 +40,7 @@ class Reply:
     body: Any  # JSON, or bytes to send as they are
     status: int = 200
     headers: dict = field(default_factory=dict)
+    trickle: float = 0  # seconds of spaces before the body
 
 
 HANG_UP = Reply(None, status=0)
@@ -160,14 +161,18 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         content = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+        spaces = round(reply.trickle / 0.02)
         self.send_response(reply.status)
         for name, value in {
             "Content-Type": "application/json",
-            "Content-Length": len(content),
+            "Content-Length": spaces + len(content),
             **reply.headers,
         }.items():
             self.send_header(name, str(value))
         self.end_headers()
+        for _ in range(spaces):
+            self.wfile.write(b" ")
+            time.sleep(0.02)
         self.wfile.write(content)
 
     do_GET = do_POST

@@ -6,10 +6,13 @@ from contextlib import closing
 
 from korbench_dagster.backends.base import Backend, Identity, Job
 from korbench_dagster.backends.openai.batch_records import BatchRecords
+from korbench_dagster.backends.openai.caveats import caveats_of
 from korbench_dagster.backends.openai.exchange import Exchange
+from korbench_dagster.backends.openai.lengths import complaint_in
 from korbench_dagster.backends.openai.settings import OpenAISettings
-from korbench_dagster.backends.openai.spending import SpendingCap
+from korbench_dagster.backends.openai.spending import MOST_TOKENS, SpendingCap
 from korbench_dagster.backends.replies import with_thinking_inline
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.core.records import Kind, Request, Response
 
@@ -46,6 +49,16 @@ class OpenAIBackend(Backend[OpenAISettings]):
     def finish(self, request: Request, response: Response) -> Response:
         return with_thinking_inline(request, response, self.settings.stop)
 
+    def trusts(self, response: Response) -> bool:
+        # Earlier releases cached a mistaken token cap as the model's result, and any count of tokens.
+        if response.status == "too_long" and response.detail:
+            complaint = complaint_in(response.detail, self.settings.max_tokens)
+            return not (complaint and complaint.blames_cap)
+        return max(response.input_tokens, response.output_tokens) <= MOST_TOKENS
+
+    def caveats(self, requests: Sequence[Request], responses: Sequence[Response]) -> list[str]:
+        return list(caveats_of(requests, responses))
+
     @property
     def thinks(self) -> bool:
         body = self.settings.extra_body
@@ -74,8 +87,14 @@ class OpenAIBackend(Backend[OpenAISettings]):
         return sum(Exchange(0, request, settings).estimate(in_batch=settings.batch) for request in requests)
 
     def answer(self, requests: Sequence[Request], job: Job) -> Iterator[tuple[int, Response]]:
-        if not requests:
-            return
+        try:
+            yield from self._answer(requests, job) if requests else ()
+        except KorbenchError:
+            if job.cancelled.is_set():  # which ends a wait as a failed call
+                raise KeyboardInterrupt from None
+            raise
+
+    def _answer(self, requests: Sequence[Request], job: Job) -> Iterator[tuple[int, Response]]:
         from korbench_dagster.backends.openai.batches import Batcher
         from korbench_dagster.backends.openai.connection import Connection
         from korbench_dagster.backends.openai.dispatch import Dispatcher
@@ -88,11 +107,11 @@ class OpenAIBackend(Backend[OpenAISettings]):
         exchanges = [Exchange(index, request, settings) for index, request in enumerate(requests)]
         generates = all(request.kind == "generate" for request in requests)
         with (
-            closing(Connection(settings, self.workspace, job.log)) as connection,
+            closing(Connection(settings, self.workspace, job)) as connection,
             closing(Dispatcher(connection, settings, budget, job)) as dispatcher,
         ):
             if generates and (settings.batch or records.exist()):
                 by_key = {self.request_key(exchange.request): exchange for exchange in exchanges}
-                yield from Batcher(connection, dispatcher, settings, budget, records, job.log).answer(by_key)
+                yield from Batcher(connection, dispatcher, settings, budget, records, job).answer(by_key)
             else:
                 yield from dispatcher.send(deque(exchanges))

@@ -1,14 +1,15 @@
 """The calls of OpenAI's Batch API."""
 
 import json
-import time
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from openai.types import Batch
 
+from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.openai.connection import Connection
 from korbench_dagster.backends.openai.faults import PASSING, Fault
 
@@ -17,6 +18,7 @@ MAX_BYTES = 200_000_000
 FIRST_POLL = 0.5
 _LONGEST_POLL = 60.0
 _ENDED = ("completed", "failed", "expired", "cancelled")
+QUEUE_IS_FULL = re.compile(r"token_limit_exceeded|enqueued.token", re.IGNORECASE)
 
 
 class NeverStarted(Fault):
@@ -77,18 +79,27 @@ class BatchApi:
         batches = self._sdk.batches.list(limit=100)
         return next((batch.id for batch in batches if batch.input_file_id == file_id), None)
 
-    def wait_for(self, batch_id: str, log: Callable[[str], None]) -> Batch:
+    def _retrieve(self, batch_id: str) -> Batch:
+        return self._connection.call(lambda: self._sdk.batches.retrieve(batch_id))
+
+    def is_queued(self, batch_id: str) -> bool:
+        with suppress(Fault):
+            return self._retrieve(batch_id).status not in (*_ENDED, "validating")
+        return False
+
+    def wait_for(self, batch_id: str, job: Job) -> Batch:
         pause, reported = FIRST_POLL, ""
         while True:
-            batch = self._connection.call(lambda: self._sdk.batches.retrieve(batch_id))
+            batch = self._retrieve(batch_id)
             if batch.status in _ENDED:
                 return batch
             counts = batch.request_counts
             progress = batch.status + (f", {counts.completed} of {counts.total} done" if counts else "")
             if progress != reported:
-                log(f"Batch {batch_id}: {progress}. It is safe to stop; the next run picks it up.")
+                job.log(f"Batch {batch_id}: {progress}. It is safe to stop; the next run picks it up.")
                 reported = progress
-            time.sleep(pause)
+            if job.cancelled.wait(pause):
+                raise KeyboardInterrupt
             pause = min(pause * 1.5, _LONGEST_POLL)
 
     def results(self, batch: Batch) -> dict[str, dict[str, Any]]:

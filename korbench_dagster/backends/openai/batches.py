@@ -1,17 +1,19 @@
 """Answering a cell's requests through batches, old ones first."""
 
 from collections import deque
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
+from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.openai import generation
-from korbench_dagster.backends.openai.batch_api import BatchApi, NeverStarted
+from korbench_dagster.backends.openai.batch_api import QUEUE_IS_FULL, BatchApi, NeverStarted
 from korbench_dagster.backends.openai.batch_records import BatchRecord, BatchRecords
 from korbench_dagster.backends.openai.connection import Connection, checked_reply
 from korbench_dagster.backends.openai.dispatch import Answers, Dispatcher
 from korbench_dagster.backends.openai.exchange import Exchange
-from korbench_dagster.backends.openai.faults import Cause, Fault, fault_of, reason_in
+from korbench_dagster.backends.openai.faults import CAP_ADVICE, Cause, Fault, fault_of, reason_in
 from korbench_dagster.backends.openai.settings import OpenAISettings
 from korbench_dagster.backends.openai.spending import SpendingCap
 from korbench_dagster.core.errors import KorbenchError
@@ -28,6 +30,10 @@ class _Claim:
     reserved: float | None = None  # None for an older batch, which was charged to the launch that sent it
 
 
+class _TurnedAway(Fault):
+    """The batch failed on the provider's limit on queued tokens, so nothing is owed for it."""
+
+
 class Batcher:
     def __init__(
         self,
@@ -36,22 +42,24 @@ class Batcher:
         settings: OpenAISettings,
         budget: SpendingCap,
         records: BatchRecords,
-        log: Callable[[str], None],
+        job: Job,
     ) -> None:
         self._api = BatchApi(connection, generation.endpoint(settings))
         self._key = connection.key
         self._settings = settings
         self._budget = budget
         self._records = records
-        self._log = log
+        self._job = job
+        self._log = job.log
         self._dispatcher = dispatcher
         self._direct: deque[Exchange] = deque()
+        self._at_a_time: int | None = None  # requests in one round, once the provider's queue has been full
 
     def answer(self, waiting: dict[str, Exchange]) -> Answers:
         """`waiting` is by request key. Old batches are collected even if `batch` is now off."""
         with self._records.lock:
             claims = self._claim_submitted(waiting)
-        yield from self._collect_all(claims)
+        yield from self._collect_all(claims, waiting)
         if not self._settings.batch:
             self._direct.extend(waiting.values())
         else:
@@ -68,14 +76,33 @@ class Batcher:
             with self._records.lock:
                 claims = self._claim_submitted(waiting)  # by another process, meanwhile
                 fault = self._submit(waiting, claims)
-            yield from self._collect_all(claims)
-            if fault is not None:
+            yield from self._collect_all(claims, waiting)
+            if fault is not None and QUEUE_IS_FULL.search(str(fault)):
+                if not claims:
+                    self._make_room(len(waiting), str(fault))
+            elif fault is not None:
                 raise KorbenchError(
                     f"{self._settings.url} did not take a batch: {fault} Run again, or remove `batch: true` "
                     "if the server has no Batch API."
                 )
-            if not claims:
+            elif not claims:
                 raise self._budget.exhausted(len(waiting))
+
+    def _make_room(self, refused: int, reason: str) -> None:
+        """After the provider's limit on queued tokens has turned this many requests away."""
+        others = (record.batch_id for record in self._records.read() if record.batch_id)
+        if ahead := next(filter(self._api.is_queued, others), None):
+            self._log(f"The provider's queue is full. Waiting for batch {ahead}.")
+            with suppress(Fault):  # The cell that it belongs to reports that.
+                self._api.wait_for(ahead, self._job)
+            return
+        self._at_a_time = min(refused, self._at_a_time or refused) // 2
+        if not self._at_a_time:
+            raise KorbenchError(
+                f"{self._settings.url} has no room even for a batch of one request: {reason} Run again when "
+                "the account's other batches have ended, or remove `batch: true`."
+            )
+        self._log(f"The provider's queue is too small. Sending {self._at_a_time} requests at a time.")
 
     def _claim_submitted(self, waiting: dict[str, Exchange]) -> list[_Claim]:
         claims = []
@@ -96,7 +123,8 @@ class Batcher:
 
     def _submit(self, waiting: dict[str, Exchange], claims: list[_Claim]) -> Fault | None:
         """Moves what the cap allows from `waiting` to `claims`. Returns the fault that ended it early."""
-        amounts = self._budget.reserve([exchange.estimate(in_batch=True) for exchange in waiting.values()])
+        next_up = islice(waiting.values(), self._at_a_time)
+        amounts = self._budget.reserve([exchange.estimate(in_batch=True) for exchange in next_up])
         reserved = dict(zip(waiting, amounts, strict=False))
         bodies = {key: generation.body_of(waiting[key].request, self._settings) for key in reserved}
         for lines in self._api.files_of(bodies):
@@ -117,15 +145,21 @@ class Batcher:
             self._log(f"Submitted {len(lines)} requests as batch {batch_id}.")
         return None
 
-    def _collect_all(self, claims: list[_Claim]) -> Answers:
-        problems = []
+    def _collect_all(self, claims: list[_Claim], waiting: dict[str, Exchange]) -> Answers:
+        """What the provider's queue had no room for goes back to `waiting`."""
+        problems, turned_away, reason = [], 0, ""
         for claim in claims:
             try:
                 yield from self._collect(claim)
+            except _TurnedAway as fault:
+                waiting.update(claim.exchanges)
+                turned_away, reason = max(turned_away, len(claim.exchanges)), str(fault)
             except Fault as fault:
                 problems.append(self._describe(claim.record, fault))
         if problems:
             raise KorbenchError("\n".join(problems))
+        if turned_away and self._settings.batch:
+            self._make_room(turned_away, reason)
 
     def _describe(self, record: BatchRecord, fault: Fault) -> str:
         path = self._records.path_of(record)
@@ -134,11 +168,18 @@ class Batcher:
 
     def _collect(self, claim: _Claim) -> Answers:
         record = claim.record
-        batch = self._api.wait_for(claim.batch_id, self._log)
+        batch = self._api.wait_for(claim.batch_id, self._job)
+        errors = (batch.errors and batch.errors.data) or []
+        said = "; ".join(reason_in(error.to_dict(), self._key) for error in errors[:3])
         results = self._api.results(batch)
+        if batch.status == "failed" and not results and QUEUE_IS_FULL.search(said):
+            self._records.strike(record, record.keys)
+            self._budget.settle(claim.reserved or 0, 0)
+            raise _TurnedAway(Cause.RATE, f"{said}.")
         for key, exchange in claim.exchanges.items():
             response = self._read(exchange, results.get(key), batch.status)
-            if response.status == "too_long" and exchange.request.shots:
+            is_wrong_cap = CAP_ADVICE in (response.detail or "")
+            if (response.status == "too_long" and exchange.request.shots) or is_wrong_cap:
                 self._direct.append(Exchange(exchange.index, exchange.request, self._settings))
             else:
                 yield exchange.index, response
@@ -147,8 +188,6 @@ class Batcher:
         if claim.reserved is not None:
             self._budget.settle(claim.reserved, sum(exchange.cost for exchange in claim.exchanges.values()))
         if batch.status == "failed":
-            errors = (batch.errors and batch.errors.data) or []
-            said = "; ".join(reason_in(error.to_dict(), self._key) for error in errors[:3])
             raise Fault(
                 Cause.FATAL, f"it failed: {said or 'no reason was given'}. The next run submits a new one."
             )
@@ -158,10 +197,10 @@ class Batcher:
         if not reply:
             said = reason_in(result, self._key) if result else f"the batch ended as '{batch_status}'"
             return exchange.fail(Fault(Cause.SERVER, f"The batch gave no reply: {said}."))
-        if reply.get("status_code", 200) != 200:
-            cap = self._settings.token_cap(exchange.request)
-            return exchange.fail(fault_of(reply["status_code"], reply.get("body"), {}, self._key, cap))
+        status, cap = reply.get("status_code", 200), self._settings.token_cap(exchange.request)
         try:
-            return exchange.read_from_batch(checked_reply(reply.get("body"), self._key), self._key)
+            if status != 200:
+                raise fault_of(status, reply.get("body"), {}, self._key, cap)
+            return exchange.read_from_batch(checked_reply(reply.get("body"), self._key, cap), self._key)
         except Fault as fault:
-            return exchange.fail(fault)
+            return exchange.fail(fault, in_batch=True)

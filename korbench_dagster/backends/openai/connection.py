@@ -8,12 +8,13 @@ from urllib.parse import urlsplit
 
 import openai
 
-from korbench_dagster.backends.base import Workspace
+from korbench_dagster.backends.base import Job, Workspace
+from korbench_dagster.backends.openai.deadline import TimedCall
 from korbench_dagster.backends.openai.faults import PASSING, Cause, Fault, fault_of, reason_in
 from korbench_dagster.backends.openai.keys import ApiKey, find_key, read_variables
 from korbench_dagster.backends.openai.services import is_openai
 from korbench_dagster.backends.openai.settings import OpenAISettings
-from korbench_dagster.backends.openai.spending import most_usage, token_cap_in
+from korbench_dagster.backends.openai.spending import MOST_TOKENS, most_usage, reported_usage, token_cap_in
 from korbench_dagster.backends.openai.throttle import Throttle
 
 FIRST_BACKOFF = 0.5
@@ -23,17 +24,20 @@ _PLAIN_HEADERS = frozenset(
     {"host", "accept", "accept-encoding", "connection", "user-agent"}
     | {"content-type", "content-length", "transfer-encoding"}
 )
+_GAVE_UP = ("error", "abort", "cancelled", "network_error", "insufficient_system_resource")
 T = TypeVar("T")
 
 
 class Connection:
-    def __init__(self, settings: OpenAISettings, workspace: Workspace, log: Callable[[str], None]) -> None:
+    def __init__(
+        self, settings: OpenAISettings, workspace: Workspace, job: Job, key: ApiKey | None = None
+    ) -> None:
         self._settings = settings
-        self._log = log
+        self._log = job.log
         self._is_openai = is_openai(settings.url)
-        variables = read_variables(workspace.root)
-        self.key = find_key(settings, variables, workspace.root)
-        self.throttle = Throttle(settings, workspace.state / "openai" / "pace")
+        variables = {} if key else read_variables(workspace.root)
+        self.key = key or find_key(settings, variables, workspace.root)
+        self.throttle = Throttle(settings, workspace.state / "openai" / "pace", job.cancelled)
         is_local = urlsplit(settings.url).hostname in ("localhost", "127.0.0.1", "::1")
         self.sdk = openai.OpenAI(
             api_key="set by _authorize",
@@ -45,7 +49,7 @@ class Connection:
             http_client=openai.DefaultHttpxClient(
                 follow_redirects=False,
                 trust_env=not is_local,  # a proxy cannot reach this machine's loopback
-                event_hooks={"request": [self._authorize]},
+                event_hooks={"request": [self._authorize], "response": [TimedCall.watch]},
             ),
         )
 
@@ -57,11 +61,20 @@ class Connection:
         if self.key.value:
             request.headers["authorization"] = f"Bearer {self.key.value}"
 
-    def complete(self, path: str, body: dict[str, Any], on_loss: Callable[[], None]) -> dict[str, Any]:
-        """A reply that has a first choice. `on_loss` hears of each attempt perhaps billed in vain."""
+    def complete(
+        self,
+        path: str,
+        body: dict[str, Any],
+        on_loss: Callable[[], None],
+        check: Callable[[dict[str, Any]], object],
+    ) -> dict[str, Any]:
+        """A reply in which `check` finds no Fault. `on_loss` hears of each attempt perhaps billed in vain."""
 
         def post() -> dict[str, Any]:
-            return checked_reply(_parsed(self.sdk.post(path, body=body, cast_to=bytes)), self.key)
+            call = TimedCall(lambda: self.sdk.post(path, body=body, cast_to=bytes))
+            reply = checked_reply(_parsed(call.within(self._settings.timeout)), self.key, token_cap_in(body))
+            check(reply)
+            return reply
 
         def attempt() -> dict[str, Any]:
             try:
@@ -84,7 +97,7 @@ class Connection:
         except openai.APIStatusError as error:
             reply = error.response
             fault = fault_of(reply.status_code, _parsed(reply.content), reply.headers, self.key, token_cap)
-        except openai.APIError as error:
+        except (openai.APIError, TimeoutError) as error:
             fault = self._silence(error.__cause__ or error)
         # Raised out here, so that no traceback carries the SDK's error, which may quote the key.
         raise fault
@@ -134,18 +147,24 @@ class Connection:
         return Fault(Cause.LOST, f"The connection broke ({said}).")
 
 
-def checked_reply(reply: Any, key: ApiKey) -> dict[str, Any]:
+def checked_reply(reply: Any, key: ApiKey, token_cap: int) -> dict[str, Any]:
     """Gateways report some failures with status 200, and those must not be cached as answers."""
     choices = reply.get("choices") if isinstance(reply, dict) else None
     if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):
+        if isinstance(reply, dict) and reply.get("error"):
+            raise fault_of(200, reply, {}, key, token_cap)
         raise Fault(Cause.SERVER, f"The reply is not a completion: {reason_in(reply, key)}")
-    if choices[0].get("error") or choices[0].get("finish_reason") in ("error", "abort"):
+    if choices[0].get("error"):
+        raise fault_of(200, choices[0], {}, key, token_cap)
+    if choices[0].get("finish_reason") in _GAVE_UP:
         raise Fault(Cause.SERVER, f"The server gave up on the reply: {reason_in(choices[0], key)}")
+    if (usage := reported_usage(reply)) and max(usage.input, usage.output) > MOST_TOKENS:
+        raise Fault(Cause.LOST, f"The reply's token counts are impossible: {reason_in(reply['usage'], key)}")
     return dict(reply)
 
 
 def _parsed(content: bytes) -> Any:
     try:
         return json.loads(content)
-    except ValueError:
+    except (ValueError, RecursionError):
         return content.decode(errors="replace")

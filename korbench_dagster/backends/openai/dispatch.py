@@ -5,12 +5,13 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.openai import generation, likelihood
 from korbench_dagster.backends.openai.connection import Connection
 from korbench_dagster.backends.openai.exchange import Exchange
-from korbench_dagster.backends.openai.faults import Cause, Fault
+from korbench_dagster.backends.openai.faults import CAP_ADVICE, Cause, Fault
 from korbench_dagster.backends.openai.settings import OpenAISettings
 from korbench_dagster.backends.openai.spending import SpendingCap
 from korbench_dagster.backends.openai.workers import Workers
@@ -22,6 +23,7 @@ Answers = Iterator[tuple[int, Response]]
 _CHECK_TRIES = 3  # one item that breaks the server must not condemn the cell
 _FAILURES_IN_AN_OUTAGE = 16
 _GRACE_SECONDS = 5.0
+_SHORTEST_PROMPT = "1+1="
 _ONLY_THINKING = (
     "The reply's content is empty, and all its text is in `reasoning_content` or `reasoning`. Thinking is "
     "never graded, so every item would score 0. Fix the server's reasoning parser, or turn thinking off "
@@ -47,6 +49,9 @@ class Dispatcher:
         self._last_failure: str | None = None
         self._outage: str | None = None
         self._error: Exception | None = None
+        # Too long, by a server that names no window and has accepted nothing: the cap may be the cause.
+        self._doubted: list[tuple[Exchange, Response]] = []
+        self._probe: Exchange | None = None
 
     def check(self, waiting: deque[Exchange]) -> Answers:
         """Takes requests from `waiting`, one at a time, until the server accepts one."""
@@ -58,8 +63,20 @@ class Dispatcher:
             if not self._start_next(waiting):
                 raise self._budget.exhausted(len(waiting))
             yield from self._collect_one()
+            if len(self._doubted) == _CHECK_TRIES and self._probe is None and not self._error:
+                yield from self._try_shortest_prompt(len(waiting))
             if self._error:
                 raise self._error
+        while self._doubted:
+            exchange, response = self._doubted.pop()
+            yield exchange.index, response
+
+    def _try_shortest_prompt(self, unsent: int) -> Answers:
+        request = replace(self._doubted[0][0].request, prompt=_SHORTEST_PROMPT, shots=(), history=())
+        self._probe = Exchange(-1, request, self._settings)
+        if not self._start_next(deque([self._probe])):
+            raise self._budget.exhausted(unsent + len(self._doubted))
+        yield from self._collect_one()
 
     def send(self, waiting: deque[Exchange]) -> Answers:
         yield from self.check(waiting)
@@ -119,15 +136,25 @@ class Dispatcher:
         elif reason := self._reason_to_halt(exchange, result):
             self._halt(self._refusal(reason))
         else:
-            yield exchange.index, result
+            if self._is_in_doubt(exchange):
+                self._doubted.append((exchange, result))
+            elif exchange is not self._probe:
+                yield exchange.index, result
             self._take_note(exchange, result)
         self._budget.settle(reserved, exchange.cost + exchange.lost_cost)
         self._budget.learn(exchange.estimate(), exchange.cost)
+
+    def _is_in_doubt(self, exchange: Exchange) -> bool:
+        complaint = exchange.fault.complaint if exchange.fault else None
+        is_vague = complaint is not None and complaint.window is None
+        return is_vague and not self._is_checked and exchange.request.kind == "generate"
 
     def _reason_to_halt(self, exchange: Exchange, response: Response) -> str | None:
         fault = exchange.fault
         if fault is None:
             return _ONLY_THINKING if generation.only_thinks(response) and not self._has_answered else None
+        if exchange is self._probe and fault.cause is Cause.TOO_LONG:
+            return f"{fault} Even the prompt '{_SHORTEST_PROMPT}' gets this reply. {CAP_ADVICE}"
         fails_the_check = not self._is_checked and fault.cause in (Cause.REJECTED, Cause.UNREACHABLE)
         if fault.cause is not Cause.FATAL and not fails_the_check:
             return None

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from korbench_dagster.backends.openai import generation, likelihood
-from korbench_dagster.backends.openai.faults import Cause, Fault
+from korbench_dagster.backends.openai.faults import CAP_ADVICE, Cause, Fault
 from korbench_dagster.backends.openai.keys import ApiKey
 from korbench_dagster.backends.openai.settings import OpenAISettings
-from korbench_dagster.backends.openai.spending import Usage, most_usage, reported_usage
-from korbench_dagster.core.records import Request, Response, Status
+from korbench_dagster.backends.openai.spending import Usage, most_cost, reported_usage
+from korbench_dagster.core.records import RawReply, Request, Response, Status
 
 if TYPE_CHECKING:
     from korbench_dagster.backends.openai.connection import Connection
@@ -35,12 +35,12 @@ class Exchange:
         if settings.prices is None:
             return 0.0
         if request.kind == "generate":
-            return most_usage(generation.body_of(request, settings)).cost(settings.prices, in_batch=in_batch)
+            return most_cost(generation.body_of(request, settings), settings.prices, in_batch=in_batch)
         bodies = (
             likelihood.body_of(request.text + ending, settings.model)
             for ending in ("", *request.continuations)
         )
-        return sum(most_usage(body).cost(settings.prices) for body in bodies)
+        return sum(most_cost(body, settings.prices) for body in bodies)
 
     def ask(self, connection: "Connection") -> Response:
         """Drops whole shots, last first, for as long as the server finds the prompt too long."""
@@ -56,7 +56,14 @@ class Exchange:
         self._meter(generation.body_of(self.request, self._settings), reply, key, in_batch=True)
         return self._completed(generation.read(reply, self.request, self._settings, key))
 
-    def fail(self, fault: Fault) -> Response:
+    def fail(self, fault: Fault, *, in_batch: bool = False) -> Response:
+        if fault.cause is Cause.CUT_OFF and self.request.kind == "generate":
+            body = generation.body_of(self._sent, self._settings)
+            self.cost += most_cost(body, self._settings.prices, in_batch=in_batch)
+            raw = RawReply(text=None, reached_cap=True)
+            return self._completed(Response(status="cut_off", raw=raw, detail=str(fault)))
+        if fault.complaint and fault.complaint.blames_cap and not self._sent.shots:
+            fault = Fault(Cause.FATAL, f"{fault} {CAP_ADVICE}")
         self.fault = fault
         return self._completed(Response(status=_STATUSES.get(fault.cause, "failed"), detail=str(fault)))
 
@@ -64,11 +71,14 @@ class Exchange:
         request, settings = self._sent, self._settings
         path = likelihood.ENDPOINT if request.continuations else generation.endpoint(settings)
 
+        def check(reply: dict[str, Any]) -> object:
+            return request.continuations or generation.read(reply, request, settings, connection.key)
+
         def post(body: dict[str, Any]) -> dict[str, Any]:
             def note_loss() -> None:
-                self.lost_cost += most_usage(body).cost(settings.prices)
+                self.lost_cost += most_cost(body, settings.prices)
 
-            reply = connection.complete(path, body, note_loss)
+            reply = connection.complete(path, body, note_loss, check)
             self._meter(body, reply, connection.key, in_batch=False)
             return reply
 
@@ -81,7 +91,10 @@ class Exchange:
         usage = reported_usage(reply)
         self.is_unmetered |= usage is None
         self._usage += usage or Usage()
-        self.cost += (usage or most_usage(body)).cost(self._settings.prices, in_batch=in_batch)
+        prices = self._settings.prices
+        self.cost += (
+            usage.cost(prices, in_batch=in_batch) if usage else most_cost(body, prices, in_batch=in_batch)
+        )
         if isinstance(reply.get("model"), str):
             self._engine = key.hide_in_reply(reply["model"])
 

@@ -11,15 +11,31 @@ from enum import Enum, auto
 from typing import Any
 
 from korbench_dagster.backends.openai.keys import ApiKey
+from korbench_dagster.backends.openai.lengths import Complaint, complaint_in
 
 _LONGEST_WAIT = 600.0
 _MESSAGE_LENGTH = 600
+_READ_LENGTH = 20_000
 _NO_QUOTA = re.compile(r"insufficient[_ ](quota|credit|balance|funds)|billing_(hard|not)")
-_FILTERED = re.compile(r"content[_ ](filter|policy|management)|invalid_prompt")
-_TOO_LONG = re.compile(
-    r"context[_ ](length|window|size)|max(imum)?.model.len|(prompt|input|text) (is )?too long"
+_UNKNOWN_FIELD = re.compile(
+    r"(unknown|unrecognized|unsupported|unexpected)( request)? (param|field|argument|name)|extra inputs"
 )
-_WINDOW = re.compile(r"(?:context|model) length (?:is|of) (?:only )?(\d+)")
+_FILTERED = re.compile(
+    r"content[_ ]?(filter|policy|management|moderation|exists risk)|invalid_prompt|responsibleaipolicy"
+    r"|(prohibited|inappropriate|sensitive|unsafe|harmful)[_ ]content|data_?inspection_?failed|block_?reason"
+    r"|(prompt|content|input|output|response|candidate) (was |is |has been )?(blocked|flagged)"
+    r"|blocked (due to|by|for|because of) .{0,20}(safety|recitation|blocklist|spii|guardrail|moderation)"
+    r"|considered high risk|violates? .{0,20}usage (polic|guideline)|moderation_blocked|敏感内容"
+)
+_CUT_OFF = re.compile(
+    r"(max_(\w+_)?tokens|output (token )?limit)\W* (limit )?(was |has been |is )?reached"
+    r"|not (be )?(finish|complete)\w* .{0,30}because .{0,20}(max_(\w+_)?tokens|output limit)"
+)
+_DURATION = r"([\d.]+) ?(ms|milli|h|m|s)[a-z]* ?"
+_COME_BACK = re.compile(rf"(?:(?:retry|try again) (?:in|after) |retry_?delay\W+)((?:{_DURATION})+)")
+_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
+_BAD_REQUEST = (400, 413, 422)
+CAP_ADVICE = "`max_tokens` leaves no room for the prompt, or passes the server's limit: set a lower one."
 
 
 class Cause(Enum):
@@ -29,6 +45,7 @@ class Cause(Enum):
     RATE = auto()
     TOO_LONG = auto()
     FILTERED = auto()
+    CUT_OFF = auto()  # the reply reached its token cap, and the server keeps what there was
     REJECTED = auto()  # this request will never pass unchanged
     FATAL = auto()  # nor will any other
 
@@ -39,53 +56,71 @@ PASSING = (Cause.UNREACHABLE, Cause.LOST, Cause.SERVER, Cause.RATE)
 class Fault(Exception):
     """A call that gave no usable reply. The message holds no key."""
 
-    def __init__(self, cause: Cause, message: str, wait: float | None = None) -> None:
+    def __init__(
+        self, cause: Cause, message: str, wait: float | None = None, complaint: Complaint | None = None
+    ) -> None:
         super().__init__(message)
         self.cause = cause
         self.wait = wait  # seconds, where the server asked for a pause
+        self.complaint = complaint  # what it said of a prompt that is too long
 
 
 def fault_of(status: int, body: Any, headers: Mapping[str, str], key: ApiKey, token_cap: int = 0) -> Fault:
-    said = reason_in(body, key)
-    message, words = f"HTTP {status}: {said}".rstrip(". "), said.lower()
-    wait = _asked_wait(headers)
+    message = f"HTTP {status}: {reason_in(body, key)}".rstrip(". ")
+    words = _words_in(body).lower()
+    wait = _asked_wait(headers, body)
     # Some services call a per-minute limit a quota too, but then they say when to come back.
-    is_spent = "current quota" in words and wait is None and "retry in" not in words
-    if status == 402 or is_spent or _NO_QUOTA.search(words):
+    if status == 402 or ("current quota" in words and wait is None) or _NO_QUOTA.search(words):
         return Fault(Cause.FATAL, f"{message}. The account's quota is used up: add credit, then run again.")
-    window = _WINDOW.search(words)
-    if window and token_cap >= int(window[1]):
-        return Fault(Cause.FATAL, f"{message}. `max_tokens` leaves no room for a prompt: lower it.")
-    if status in (400, 413, 422) and _TOO_LONG.search(words):
-        return Fault(Cause.TOO_LONG, f"{message}.")
-    if status in (400, 403, 422) and _FILTERED.search(words):
-        return Fault(Cause.FILTERED, f"{message}.")
     if status in (408, 409, 429) or (status >= 500 and status != 501):
+        complaint = complaint_in(words, token_cap) if status >= 500 else None
+        if complaint and complaint.is_hopeless:
+            return Fault(Cause.FATAL, f"{message}. {CAP_ADVICE}")
         if wait is not None and wait > _LONGEST_WAIT:
             return Fault(Cause.FATAL, f"{message}. The server asks for {wait:.0f} s of rest: run again then.")
         return Fault(Cause.RATE if status == 429 else Cause.SERVER, f"{message}.", wait)
-    cause = Cause.REJECTED if status in (400, 413, 422) else Cause.FATAL
-    return Fault(cause, f"{message}. {_advice(status, words)}".strip())
+    if not _UNKNOWN_FIELD.search(words):
+        if status in (200, *_BAD_REQUEST) and _CUT_OFF.search(words):
+            return Fault(Cause.CUT_OFF, f"{message}.")
+        if status in (200, *_BAD_REQUEST) and (complaint := complaint_in(words, token_cap)):
+            if complaint.is_hopeless:
+                return Fault(Cause.FATAL, f"{message}. {CAP_ADVICE}")
+            return Fault(Cause.TOO_LONG, f"{message}.", complaint=complaint)
+        if status in (200, 400, 403, 422, 451) and _FILTERED.search(words):
+            return Fault(Cause.FILTERED, f"{message}.")
+    if status == 200:
+        return Fault(Cause.SERVER, f"{message}.", wait)
+    cause = Cause.REJECTED if status in _BAD_REQUEST else Cause.FATAL
+    return Fault(cause, f"{message}. {_advice(status, words, key)}".strip())
 
 
 def reason_in(body: Any, key: ApiKey) -> str:
-    """The server's own words, from any of the shapes that errors come in."""
+    """The server's own words, fit to be shown."""
+    # Shortened last, since a cut through a key would let its start pass.
+    return " ".join(key.hide_in_message(_words_in(body)).split())[:_MESSAGE_LENGTH]
+
+
+def _words_in(body: Any) -> str:
+    """From any of the shapes that errors come in."""
+    body = body[0] if isinstance(body, list) and len(body) == 1 else body
     error = body.get("error") or body.get("status") or body if isinstance(body, dict) else body
     if isinstance(error, dict) and isinstance(error.get("message"), str):
-        tags = [error.get(name) for name in ("code", "type", "param")]
+        upstream = error["metadata"].get("raw") if isinstance(error.get("metadata"), dict) else None
+        tags = [*(error.get(name) for name in ("code", "type", "param")), upstream]
         named = ", ".join(dict.fromkeys(tag for tag in tags if tag and isinstance(tag, str)))
-        said = error["message"] + (f" ({named})" if named else "")
+        said: str = error["message"] + (f" ({named})" if named else "")
     elif isinstance(body, dict) and isinstance(body.get("detail"), str):
         said = body["detail"]
     else:
         said = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
-    # Shortened last, since a cut through a key would let its start pass.
-    return " ".join(key.hide_in_message(said).split())[:_MESSAGE_LENGTH]
+    return said[:_READ_LENGTH]
 
 
-def _advice(status: int, words: str) -> str:
+def _advice(status: int, words: str, key: ApiKey) -> str:
+    if status in (401, 403) and key.variable:
+        return f"Check the key in {key.variable}, or name another variable in `api_key_env`."
     if status in (401, 403):
-        return "Check `api_key_env`, and the key in that variable."
+        return "No key was sent. Set `api_key_env` to the name of a variable that holds one."
     if status in (404, 405, 501):
         return "Check `model`, and `base_url`, which usually ends in /v1."
     if status < 400:
@@ -99,10 +134,15 @@ def _advice(status: int, words: str) -> str:
     return ""
 
 
-def _asked_wait(headers: Mapping[str, str]) -> float | None:
+def _asked_wait(headers: Mapping[str, str], body: Any) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         with suppress(KeyError, ValueError):
             if math.isfinite(seconds := float(headers[name]) * unit):
                 return max(seconds, 0.0)
     date = parsedate_tz(headers.get("retry-after", ""))
-    return None if date is None else max(mktime_tz(date) - time.time(), 0.0)
+    if date is not None:
+        return max(mktime_tz(date) - time.time(), 0.0)
+    if asked := _COME_BACK.search(str(body)[:_READ_LENGTH].lower()):
+        with suppress(ValueError):
+            return math.fsum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION, asked[1]))
+    return None

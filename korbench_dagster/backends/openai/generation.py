@@ -1,14 +1,18 @@
 """What is sent to have text generated, and how the reply is read."""
 
+import re
 from typing import Any
 
-from korbench_dagster.backends.openai.faults import Cause, Fault
+from korbench_dagster.backends.openai.faults import Cause, Fault, reason_in
 from korbench_dagster.backends.openai.keys import ApiKey
 from korbench_dagster.backends.openai.settings import OpenAISettings
 from korbench_dagster.backends.replies import with_thinking_inline
 from korbench_dagster.core.records import RawReply, Request, Response
 
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "thinking_content")
+# Finish reasons, as OpenAI gives them and as gateways pass on other providers'.
+_AT_THE_CAP = re.compile(r"length|max_(output_)?tokens|context_window|token_limit")
+_FILTERED = re.compile(r"filter|safety|prohibited|recitation|blocklist|spii|sensitive|refusal|guardrail")
 
 
 def endpoint(settings: OpenAISettings) -> str:
@@ -25,7 +29,7 @@ def body_of(request: Request, settings: OpenAISettings) -> dict[str, Any]:
     options = {
         "temperature": settings.temperature_for(request),
         "top_p": settings.top_p,
-        "seed": None if settings.seed is None else settings.seed + request.draw,
+        "seed": settings.seed_for(request),
         "reasoning_effort": settings.reasoning_effort,
     }
     return {
@@ -49,17 +53,20 @@ def context_of(request: Request, settings: OpenAISettings) -> str:
 
 def read(reply: dict[str, Any], request: Request, settings: OpenAISettings, key: ApiKey) -> Response:
     choice = reply["choices"][0]
+    ending = str(choice.get("finish_reason") or "").lower()
+    reached_cap, is_filtered = bool(_AT_THE_CAP.search(ending)), bool(_FILTERED.search(ending))
     message = choice.get("message") if settings.uses_chat else {"content": choice.get("text")}
-    if not isinstance(message, dict):
-        if choice.get("finish_reason") not in ("content_filter", "length"):
-            raise Fault(Cause.REJECTED, "The reply holds no message. Check `base_url`.")
-        message = {}
+    if reached_cap or is_filtered:  # Servers leave out what is empty.
+        message = {"content": None} | (message if isinstance(message, dict) else {})
+    if not _is_well_formed(
+        message, may_be_null=reached_cap or is_filtered or (settings.uses_chat and bool(ending))
+    ):
+        raise Fault(Cause.LOST, f"The reply holds no message: {reason_in(choice, key)}. Check `base_url`.")
     text, refusal = _text(message.get("content"), key), _text(message.get("refusal"), key)
     reasoning = next(filter(None, (_text(message.get(name), key) for name in _THINKING_FIELDS)), None)
-    if refusal or choice.get("finish_reason") == "content_filter":
+    if refusal or is_filtered:
         detail = refusal or "The provider's content filter stopped the reply."
         return Response(status="refused", text=text or refusal, reasoning=reasoning, detail=detail)
-    reached_cap = choice.get("finish_reason") == "length"
     raw = RawReply(text=text, reached_cap=reached_cap, is_plain=not settings.uses_chat)
     return with_thinking_inline(request, Response(raw=raw, reasoning=reasoning), settings.stop)
 
@@ -70,8 +77,25 @@ def only_thinks(response: Response) -> bool:
     return response.status == "ok" and bool(response.reasoning) and not (text or "").strip()
 
 
+def _is_well_formed(message: Any, *, may_be_null: bool) -> bool:
+    if not isinstance(message, dict):
+        return False
+    content = message.get("content")
+    if isinstance(content, list):
+        return all(
+            isinstance(part, dict)
+            and "type" in part
+            and (part["type"] != "text" or isinstance(part.get("text"), str))
+            for part in content
+        )
+    if content is None:
+        says_more = any(message.get(name) for name in ("refusal", "tool_calls", *_THINKING_FIELDS))
+        return says_more or (may_be_null and "content" in message)
+    return isinstance(content, str)
+
+
 def _text(content: Any, key: ApiKey) -> str | None:
     if isinstance(content, list):
         parts = [part for part in content if isinstance(part, dict) and part.get("type") == "text"]
-        content = "".join(part.get("text") or "" for part in parts)
+        content = "".join(str(part.get("text") or "") for part in parts)
     return key.hide_in_reply(content) if isinstance(content, str) else None

@@ -18,8 +18,9 @@ _TELLING_LENGTH = 8  # a shorter key is a placeholder such as EMPTY, which a rep
 
 
 class ApiKey:
-    def __init__(self, value: str = "") -> None:
+    def __init__(self, value: str = "", variable: str | None = None) -> None:
         self.value = value
+        self.variable = variable
 
     def hide_in_reply(self, text: str) -> str:
         return text.replace(self.value, _HIDDEN) if len(self.value) >= _TELLING_LENGTH else text
@@ -75,4 +76,4 @@ def find_key(settings: OpenAISettings, variables: Mapping[str, str], root: Path)
             f"{name} holds the same key as {OPENAI_KEY_VARIABLE}, which is sent only to OpenAI. "
             f"Set it to the key for {settings.url}, or unset {OPENAI_KEY_VARIABLE} if that is not OpenAI's."
         )
-    return ApiKey(value)
+    return ApiKey(value, name)

@@ -14,6 +14,7 @@ from korbench_dagster.backends.openai.services import (
     is_openai,
     service_at,
 )
+from korbench_dagster.core.records import Request
 from korbench_dagster.core.settings import Settings, require
 
 # Fields that korbench writes itself, or whose effect on the reply it could not read or price.
@@ -37,10 +38,12 @@ class Prices(Settings):
     input: float
     output: float
     cached_input: float | None = None
+    cache_write: float | None = None  # for input that the provider writes to its prompt cache
     batch_factor: float = 0.5  # the share of these prices that a batch pays
 
     def __post_init__(self) -> None:
-        require(min(self.input, self.output, self.cached_input or 0) >= 0, "a price must not be negative")
+        prices = (self.input, self.output, self.cached_input or 0, self.cache_write or 0)
+        require(min(prices) >= 0, "a price must not be negative")
         require(0 < self.batch_factor <= 1, "batch_factor must be above 0 and at most 1")
 
 
@@ -86,6 +89,9 @@ class OpenAISettings(GeneratingSettings):
         if self.api_key_env is not None:
             _check_key_variable(self.api_key_env, self.url)
         _check_extra_body(self.extra_body)
+
+    def seed_for(self, request: Request) -> int | None:
+        return None if self.seed is None else self.seed + request.draw
 
     @property
     def url(self) -> str:

@@ -1,7 +1,7 @@
 """Counting tokens, pricing them, and holding a launch to its spending cap."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from korbench_dagster.core.hashing import fingerprint
 
 _BYTES_PER_TOKEN = 2  # 1.5 tokens per Hangul syllable: generous for a tokenizer that knows Korean
 _ROUNDING = 1e-12
+_CACHE_WRITES = ("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens")
+MOST_TOKENS = 10**8  # a count above it is no count of one reply
 
 
 @dataclass(frozen=True)
@@ -19,18 +21,21 @@ class Usage:
     input: int = 0
     output: int = 0
     cached_input: int = 0  # a part of `input`
+    cache_write: int = 0  # another part
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input + other.input, self.output + other.output, self.cached_input + other.cached_input
-        )
+        return Usage(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
     def cost(self, prices: Prices | None, *, in_batch: bool = False) -> float:
         if prices is None:
             return 0.0
-        cached_price = prices.input if prices.cached_input is None else prices.cached_input
-        fresh = self.input - self.cached_input
-        total = fresh * prices.input + self.cached_input * cached_price + self.output * prices.output
+        priced = (
+            (self.input - self.cached_input - self.cache_write, prices.input),
+            (self.cached_input, prices.cached_input),
+            (self.cache_write, prices.cache_write),
+            (self.output, prices.output),
+        )
+        total = sum(tokens * (prices.input if price is None else price) for tokens, price in priced)
         return total / 1e6 * (prices.batch_factor if in_batch else 1)
 
 
@@ -44,6 +49,13 @@ def most_usage(body: dict[str, Any]) -> Usage:
     return Usage(len(sent.encode(errors="replace")) // _BYTES_PER_TOKEN + 1, token_cap_in(body))
 
 
+def most_cost(body: dict[str, Any], prices: Prices | None, *, in_batch: bool = False) -> float:
+    usage = most_usage(body)
+    return max(
+        case.cost(prices, in_batch=in_batch) for case in (usage, replace(usage, cache_write=usage.input))
+    )
+
+
 def reported_usage(reply: dict[str, Any]) -> Usage | None:
     usage = reply.get("usage")
     prompt = _count(usage, "prompt_tokens")
@@ -51,7 +63,10 @@ def reported_usage(reply: dict[str, Any]) -> Usage | None:
         return None
     # Some servers count thinking only in the total.
     output = max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - prompt)
-    return Usage(prompt, output, min(_count(usage.get("prompt_tokens_details"), "cached_tokens"), prompt))
+    details = usage.get("prompt_tokens_details")
+    read = min(_count(details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens"), prompt)
+    written = max(_count(counts, name) for counts in (details, usage) for name in _CACHE_WRITES)
+    return Usage(prompt, output, read, min(written, prompt - read))
 
 
 def _count(counts: Any, name: str) -> int:

@@ -13,8 +13,9 @@ from korbench_dagster.core.hashing import fingerprint
 
 
 class Throttle:
-    def __init__(self, settings: OpenAISettings, folder: Path) -> None:
+    def __init__(self, settings: OpenAISettings, folder: Path, cancelled: threading.Event) -> None:
         self._settings = settings
+        self._cancelled = cancelled
         # Cells run in several processes, and a provider counts them together.
         self._next_start = Tally(folder / fingerprint([settings.url, settings.model]))
         self._changed = threading.Condition()
@@ -30,13 +31,13 @@ class Throttle:
         earliest = time.monotonic() + delay
         with self._changed:
             while True:
-                if self._is_stopped:
+                if self._is_stopped or self._cancelled.is_set():
                     raise Fault(Cause.FATAL, "The run was stopped.")
                 wait = max(earliest, self._paused_until) - time.monotonic()
                 if wait <= 0 and self._active + 1 > self._width:
                     self._changed.wait()
                 elif wait > 0 or (wait := self._claim_start(tokens)) > 0:
-                    self._changed.wait(wait)
+                    self._changed.wait(min(wait, 0.5))
                 else:
                     break
             self._active += 1
