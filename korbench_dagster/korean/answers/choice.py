@@ -5,8 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from korbench_dagster.korean.answers import phrases
-from korbench_dagster.korean.answers.claims import find_claims
-from korbench_dagster.korean.answers.cleaning import final_text, json_answer, plain
+from korbench_dagster.korean.answers.claims import Force, find_claims
+from korbench_dagster.korean.answers.cleaning import (
+    MARKED_ANSWER_CUE,
+    final_text,
+    json_answer,
+    part_numbers,
+    plain,
+)
+from korbench_dagster.korean.answers.closing import find_closing
 from korbench_dagster.korean.answers.mentions import Mention, find_mentions
 from korbench_dagster.korean.answers.rewordings import find_rewording
 from korbench_dagster.korean.answers.settling import settle
@@ -33,8 +40,8 @@ def extract_choice(
     exact = _exact(reply, choices, labels, cut_off)
     if exact is not None:
         return Reading(exact)
-    reply = plain(reply)
     options = [plain(unicodedata.normalize("NFC", choice)) for choice in choices]
+    reply = part_numbers(plain(reply), options)
     names = [plain(unicodedata.normalize("NFC", label)) for label in labels]
     # A base model answers and then makes up the next question, whose answer is not ours.
     new_question = phrases.NEW_QUESTION.search(reply)
@@ -55,12 +62,21 @@ def _exact(reply: str, choices: Sequence[str], labels: Sequence[str], cut_off: b
 
 
 def _read(reply: str, options: Sequence[str], labels: Sequence[str], cut_off: bool) -> int | None:
+    closing = None if cut_off else find_closing(reply, options, labels)
+    if closing and not closing.is_bare_number:
+        return closing.choice
     mentions = find_mentions(reply, options, labels)
-    if not any(mention.choice is not None or mention.quoted for mention in mentions):
-        return find_rewording(reply, options, cut_off=cut_off)
-    if cut_off and _may_go_on(reply, mentions[-1], options, labels):
+    marked = reply.rfind(MARKED_ANSWER_CUE)
+    names_one = any(m.start > marked and (m.choice is not None or m.quoted) for m in mentions)
+    if not names_one and (reworded := find_rewording(reply, options, cut_off=cut_off)) is not None:
+        return reworded
+    if cut_off and mentions and _may_go_on(reply, mentions[-1], options, labels):
         mentions.pop()
-    return settle(reply, find_claims(reply, mentions, cut_off=cut_off))
+    claims = list(find_claims(reply, mentions, cut_off=cut_off))
+    # A number on the last line may be a result, so it yields to a declared answer.
+    if closing and closing.label and closing.label.native and all(c.force < Force.DECLARED for c in claims):
+        return closing.choice
+    return settle(reply, claims)
 
 
 def _may_go_on(reply: str, last: Mention, options: Sequence[str], labels: Sequence[str]) -> bool:

@@ -9,7 +9,6 @@ from korbench_dagster.korean.answers import phrases
 from korbench_dagster.korean.answers.mentions import Mention, starts_line
 
 _CONTEXT = 160  # characters looked at on either side of a mention
-_CUE_CONTEXT = 70
 # Any sentence may end in one of these, as in "...을 이르는 말입니다", even where it is an option too.
 _EMPTY_NOUNS = frozenset(["말", "것", "뜻", "곳", "때", "일", "수", "글", "단어", "표현", "사람"])
 _SENTENCE_BREAK = re.compile(r"[.!?] |\n")
@@ -17,9 +16,13 @@ _SENTENCE_BREAK = re.compile(r"[.!?] |\n")
 
 class Force(IntEnum):
     WITHDRAWN = 0  # "2번은 정답이 아닙니다"
-    STATED = 1  # "임시 수도는 부산입니다"
-    CONCLUDED = 2  # "따라서 2번입니다", or the words that open the reply
-    DECLARED = 3  # "정답: 2"
+    IMPLIED = 1  # "2번이 옳지 않은 설명입니다"
+    STATED = 2  # "임시 수도는 부산입니다"
+    CONCLUDED = 3  # "따라서 2번입니다", or the words that open the reply
+    DECLARED = 4  # "정답: 2"
+
+
+_WEAK = (Force.IMPLIED, Force.STATED)
 
 
 class Claim(NamedTuple):
@@ -40,7 +43,8 @@ def find_claims(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> Ite
         len(mentions) == 1 or len(phrases.CALLED_FALSE.findall(text)) > 1
     )
     seeks_false = bool(phrases.SEEKS_FALSE.search(text))
-    in_list_until = 0
+    breaks_off = cut_off or ("\n" in text and bool(phrases.BREAKS_OFF.search(text[-20:])))
+    in_list_until, last_line = 0, text.rfind("\n")
     for index, mention in enumerate(mentions):
         # In "1번은 오답, 2번..." the word 오답 is about the first, and no cue for the second.
         verdict = phrases.VERDICT.match(text, mentions[index - 1].end) if index else None
@@ -58,19 +62,18 @@ def find_claims(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> Ite
             force = Force.CONCLUDED
         else:
             force = _force(text, mention, before, sentence)
-            if force is None and len(mentions) == 1 and _is_focus(text, mention):
-                force = Force.STATED
-            if force == Force.STATED and mention.start < in_list_until:
-                continue
-            if (
-                force in (Force.STATED, Force.CONCLUDED)
-                and phrases.TOPIC.match(text, mention.end)
-                and not one_is_true
-            ):
-                continue
-            if force in (Force.STATED, Force.CONCLUDED) and reluctant and not mention.label:
-                continue
-        if force is None or (cut_off and (force == Force.STATED or _is_unfinished(text, mention))):
+            if force is None and _is_focus(text, mention, sentence, is_alone=len(mentions) == 1):
+                force = Force.IMPLIED
+            if force and force < Force.DECLARED:
+                is_in_entry = force <= Force.STATED and mention.start < in_list_until
+                is_topic = phrases.TOPIC.match(text, mention.end) and not one_is_true
+                # Working passes through values that are options too.
+                is_step = cut_off or (
+                    breaks_off and text[mention.start].isdecimal() and mention.end < last_line
+                )
+                if is_in_entry or is_topic or (not mention.label and (reluctant or is_step)):
+                    continue
+        if force is None or (cut_off and (force in _WEAK or _is_unfinished(text, mention))):
             continue
         yield Claim(mention, force, sentence, is_rival=bool(phrases.ALSO.match(text, mention.end)))
 
@@ -131,7 +134,7 @@ def _stands_apart(text: str, mention: Mention) -> bool:
 
 
 def _force(text: str, mention: Mention, before: str, sentence: str) -> Force | None:
-    end, near = mention.end, before[-_CUE_CONTEXT:]
+    end, near = mention.end, before[-phrases.CUE_CONTEXT :]
     if phrases.NOT_THE_ANSWER.match(text, end) or (mention.label and phrases.IS_NOT.match(text, end)):
         return Force.WITHDRAWN
     if phrases.DENIED_AFTER.match(text, end):
@@ -173,10 +176,13 @@ def _is_predicate(text: str, mention: Mention, near: str, sentence: str) -> bool
     return bool(is_sentence or (ending and re.search("[가-힣]", ending[0])))
 
 
-def _is_focus(text: str, mention: Mention) -> bool:
-    """Whether the reply is one plain sentence with the option as its subject: '부산이 임시 수도였습니다'."""
+def _is_focus(text: str, mention: Mention, sentence: str, *, is_alone: bool) -> bool:
+    """Whether a sentence singles it out as its subject: '부산이 임시 수도였습니다'."""
     rest = text[mention.end : mention.end + _CONTEXT]
-    is_subject = mention.start == 0 and re.fullmatch(r"[이가] [^.\n]{1,100}[다요]\.?", rest)
+    label = mention.label
+    if label and not (mention.is_bare_number or label.may_mark_passage) and phrases.SINGLED_OUT.match(rest):
+        return not (phrases.SUPPOSES.search(sentence) or phrases.CONDITIONAL.search(sentence))
+    is_subject = is_alone and mention.start == 0 and re.fullmatch(r"[이가] [^.\n]{1,100}[다요]\.?", rest)
     return bool(is_subject) and not phrases.NEGATIVE.search(rest)
 
 

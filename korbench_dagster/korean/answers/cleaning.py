@@ -3,9 +3,11 @@
 import json
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from korbench_dagster.core.thinking import split_thinking
 
+MARKED_ANSWER_CUE = "최종 정답: "
 _SPECIAL_TOKENS = re.compile(
     r"<[|｜][^<>\n]{1,30}[|｜]>|\[\|\w{1,20}\|\]|</s>|<(?:eos|pad|(?:start|end)_of_turn|turn\|)>"
 )
@@ -31,6 +33,17 @@ _MARKED_ANSWER = re.compile(
     r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{[^{}]{0,100}\}){0,500})\}"
     r"|<(?:answer|정답)>([^<]{0,500})</(?:answer|정답)>",
     re.IGNORECASE,
+)
+_ATOM = r"-?(?:[\w.]{1,12}|\\sqrt\{\w{1,6}\})"
+# One spelling of a value, for the reply and the options alike.
+_NOTATION = (
+    (re.compile(r"\\pi(?![a-z]) ?"), "π"),
+    (re.compile(r" ?\\times(?![a-z]) ?"), " × "),
+    (re.compile(r"\\%"), "%"),
+    (re.compile(r"(?<=\^)\{(-?\w{1,6})\}"), r"\1"),
+    (re.compile(rf"\\[dt]?frac\{{({_ATOM})\}}\{{({_ATOM})\}}"), r"\1/\2"),
+    (re.compile(r"(?<![\w)] )(?<![\w)])–(?=\d)"), "-"),
+    (re.compile(r"(?<=\d),(?=\d{3}(?!\d))"), ""),
 )
 _STRUCK_OUT = re.compile(r"~~[^~\n]{1,200}~~")
 _LINE_BREAK = re.compile(r"\r\n?|<br ?/?>|</(?:p|li|div|h\d)>")
@@ -81,16 +94,30 @@ def json_answer(text: str) -> str | None:
 def spell_out_marked_answers(text: str) -> str:
     """Turns a boxed or tagged answer into a line that says so."""
     text = _LATEX_STYLE.sub(r"\1", _LATEX_STYLE.sub(r"\1", text))
-    return _MARKED_ANSWER.sub(lambda match: f"\n최종 정답: {(match[1] or match[2] or '').strip()}\n", text)
+    return _MARKED_ANSWER.sub(
+        lambda match: f"\n{MARKED_ANSWER_CUE}{(match[1] or match[2] or '').strip()}\n", text
+    )
 
 
 def plain(text: str) -> str:
     """Without markup or quotes, with single spaces, and with one spelling of each label."""
-    text = spell_out_marked_answers(without_fences(text).translate(_SAME_CHARACTER))
+    text = without_fences(text).translate(_SAME_CHARACTER)
+    for pattern, spelling in _NOTATION:
+        text = pattern.sub(spelling, text)
+    text = spell_out_marked_answers(text)
     text = _DECORATION.sub("", _LINE_BREAK.sub("\n", _STRUCK_OUT.sub("", text)))
     text = _DOUBLE_BRACKETS.sub(r"(\1\2\3)", text)
     lines = (_without_table(" ".join(line.split())) for line in text.split("\n"))
     return re.sub(r"\n{3,}", "\n\n", _LINE_MARKS.sub("", "\n".join(lines))).strip()
+
+
+def part_numbers(text: str, options: Sequence[str]) -> str:
+    """Makes '2. 3월' of '2.3월', where the second option is 3월."""
+    for number, option in enumerate(options, 1):
+        joined = f"{number}.{option.rstrip('.')}"
+        if re.match(r"\d+[^\d.]", option) and not any(joined in other for other in options):
+            text = re.sub(rf"(?<![\d.]){number}\.(?={re.escape(option.rstrip('.'))})", f"{number}. ", text)
+    return text
 
 
 def _without_table(line: str) -> str:

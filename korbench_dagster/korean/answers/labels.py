@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from korbench_dagster.korean.answers.phrases import ANSWER_CUE, BEGINS_CLAUSE, ENDS_LINE, WORD_END
+from korbench_dagster.korean.answers.phrases import (
+    ANSWER_CUE,
+    BEGINS_CLAUSE,
+    CUE_CONTEXT,
+    ENDS_LINE,
+    WORD_END,
+)
 
 _ALPHABETS = {
     "letter": ascii_uppercase,
@@ -30,12 +36,13 @@ _ORDINAL = "|".join(_ORDINALS)
 _NOUN = r"(?:선택지|보기|옵션|항목|답안)"
 _SYMBOL = rf"\d{{1,2}}|[a-z{''.join(_SYMBOLS)}]"
 _LABEL = re.compile(
-    rf"(?P<noun>(?:{_NOUN}|(?<!\w)제(?=\d{{1,2}}번)|(?i:\boption|\bchoice|\bnumber|\bno\.)) ?#?)?"
+    rf"(?P<noun>(?:{_NOUN}(?![가-힣])|(?<!\w)제(?=\d{{1,2}}번)|(?i:\boption|\bchoice|\bnumber|\bno\.)) ?#?)?"
     rf"(?:(?P<bracket>[(\[<] ?)(?P<inside>{_SYMBOL}) ?[)\]>]"
     rf"|(?:(?P<korean>(?<!\w)(?:{_ORDINAL}|\d{{1,2}})) ?번?째(?: ?(?:{_NOUN}|것))?"
     rf"|(?i:\b(?:the )?(?P<english>{_ORDINAL}) (?:option|choice|one|answer)\b))"
     rf"|(?<![A-Za-z\d])(?P<symbol>{_SYMBOL})(?P<close>\))?)"
-    rf"(?P<counter>(?:번| 번(?={WORD_END}))(?: ?{_NOUN})?)?"
+    rf"(?P<counter>(?:번| 번(?={WORD_END}))(?: ?{_NOUN})?"
+    rf"|(?<=[A-J)]) ?{_NOUN}(?={WORD_END})(?! ?\(?[A-J\d]))?"
 )
 _PART_OF_MORE = re.compile(r"[.:/]\d|,\d{3}|[-.&'][A-Za-z\d]|[%°^+=]| [-+×÷/=<>] ?[\d(]")
 _ENDS_MORE = re.compile(
@@ -59,6 +66,11 @@ class Label(NamedTuple):
     family: str
     marked: bool  # brackets, 번 or a circle show that it is a label
     native: bool  # written in the family that the prompt used
+
+    @property
+    def may_mark_passage(self) -> bool:
+        """Questions use ㄱ and (가) for their own statements, so a reply may too."""
+        return not self.native and self.family.endswith(("consonant", "syllable"))
 
 
 def family_of(label: str) -> str | None:
@@ -113,7 +125,7 @@ def _is_set_apart(match: re.Match[str]) -> bool:
     if start == 0:
         return bool(ENDS_LINE.match(text, end))
     is_subject = BEGINS_CLAUSE.match(text, end) or text[end : end + 1] in ("와", "과")
-    return not is_subject and bool(ANSWER_CUE.search(text[max(start - 70, 0) : start]))
+    return not is_subject and bool(ANSWER_CUE.search(text[max(start - CUE_CONTEXT, 0) : start]))
 
 
 def _is_far(letter: str, options: Sequence[str]) -> bool:
@@ -151,8 +163,8 @@ def _is_label(match: re.Match[str], family: str, marked: bool, native: bool) -> 
     before = text[max(start - 6, 0) : start]
     if not match["noun"] and (_ENDS_MORE.search(before) or _joins_a_word(before, family)):
         return False
-    if marked:
-        return True
+    if marked and not (family == "syllable" and match["noun"] and not _STANDS_ALONE.match(text, end)):
+        return True  # but not in "보기 다 틀렸다"
     if _PART_OF_MORE.match(text, end):
         return False
     symbol = match["symbol"]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from korbench_dagster.korean.answers import phrases
 from korbench_dagster.korean.answers.labels import Label, find_labels
@@ -18,6 +18,9 @@ _JOINING = re.compile(
     re.IGNORECASE,
 )
 _LOOSE_JOINING = re.compile(r"(?:이고|이며|;| ?\|),? ?|,? (?:어쩌면|아마도?) ")
+_OPERATION = re.compile(r"\([\da-z+-]{1,6}, ?[\da-z+-]{1,6}\)|(?:\(\w{1,6}\))? ?[=≈×÷≤≥∪∩] ?(?! |정답|오답)")
+_AMONG_ARGUMENTS = re.compile(r"(?<![A-Za-z])[A-Za-z]\((?:[\da-z]{1,4}, ?)?\Z")
+_EQUATION = re.compile(r"[=≤≥<>][^\n가-힣→]{1,50}(?:\.{2}|[…⋯·—]|--|\\q?quad|\\cdots|\\tag) ?\Z")
 _REST_OF_OPTIONS = re.compile(
     r"(?:다른|나머지|오답|other|incorrect|wrong)[^\n]{0,40}\n+$|\n(?:해설|이유|설명|풀이|explanation):?\n+$",
     re.IGNORECASE,
@@ -34,14 +37,24 @@ class Mention:
     paired: bool = False  # both a label and a text
     listed: bool = False  # an entry of a list that goes through the options
 
+    @property
+    def is_bare_number(self) -> bool:
+        label = self.label
+        return label is not None and label.family == "number" and not (label.marked or self.paired)
+
 
 def find_mentions(text: str, options: Sequence[str], labels: Sequence[str]) -> list[Mention]:
-    found = _singles(list(find_labels(text, options, labels)), find_quotations(text, options), len(options))
+    quotations = find_quotations(text, options)
+    found = list(_singles(list(find_labels(text, options, labels)), quotations, len(options)))
     mentions: list[Mention] = []
-    for mention in found:
-        if not (mentions and _pair(mentions[-1], mention, text)):
+    for mention, following in zip_longest(found, found[1:]):
+        last = mentions[-1] if mentions else None
+        if _is_in_formula(mention, following, text):
+            continue
+        if not (last and (_is_value_of(last, mention, text) or _pair(last, mention, text))):
             mentions.append(mention)
     _mark_lists(mentions, text)
+    _prefer_result(mentions, quotations, text)
     return _join_alternatives(mentions, text)
 
 
@@ -68,6 +81,26 @@ def _singles(labels: list[Label], quotations: list[Quotation], count: int) -> It
         if mention.start >= reached:
             reached = mention.end
             yield mention
+
+
+def _is_value_of(first: Mention, second: Mention, text: str) -> bool:
+    """Whether a number after a letter is that option's value in a form of the reply's own: 'C) 40㎜'."""
+    is_letter = first.label is not None and first.label.family == "letter" and not first.paired
+    is_number = second.is_bare_number and not second.quoted
+    return is_letter and is_number and text[first.end : second.start] in (" ", ": ", ". ", ":")
+
+
+def _is_in_formula(mention: Mention, following: Mention | None, text: str) -> bool:
+    """Whether a label is a variable, a function or an equation's tag: 'A = 3r', 'C(4,2)', 'x = y ... (1)'."""
+    if mention.label is None or mention.quoted:
+        return False
+    if mention.label.family == "letter":
+        gives_text = following and mention.choice in following.quoted and following.start - mention.end <= 3
+        return bool(_OPERATION.match(text, mention.end)) and not gives_text  # "B = 부산"
+    if _AMONG_ARGUMENTS.search(text[max(mention.start - 12, 0) : mention.start]):
+        return True
+    is_tag = text[mention.start] in "(①②③④⑤㉠㉡㉢㉣" and phrases.ENDS_LINE.match(text, mention.end)
+    return bool(is_tag and _EQUATION.search(text[max(mention.start - 80, 0) : mention.start]))
 
 
 def _pair(first: Mention, second: Mention, text: str) -> bool:
@@ -100,6 +133,14 @@ def _contradict(first: Mention, second: Mention, gap: str, text: str) -> bool:
     return bool(second.label) and (text[second.start] in "([" or gap.endswith(("(", "[")))
 
 
+def _prefer_result(mentions: list[Mention], quotations: list[Quotation], text: str) -> None:
+    """A number that is both a label and the value which the working came to is that value."""
+    results = [found.positions for found in quotations if text.endswith(("=", "= "), 0, found.start)]
+    for mention in mentions if results and len(results[-1]) == 1 else ():
+        if mention.is_bare_number and not mention.listed and mention.quoted == results[-1]:
+            mention.choice, mention.label = min(mention.quoted), None
+
+
 def _mark_lists(mentions: list[Mention], text: str) -> None:
     """Finds runs of entries that name one option after another in the same style."""
     for first, second in pairwise(mentions):
@@ -107,11 +148,23 @@ def _mark_lists(mentions: list[Mention], text: str) -> None:
         if first.paired and second.paired and side_by_side and _follows(first, second, text):
             first.listed = second.listed = True
     entries = [mention for mention in mentions if starts_line(text, mention.start)]
+    if entries and _begins_walk(entries[0], text):
+        entries[0].listed = True
     for first, second in pairwise(entries):
         if _follows(first, second, text) and not _REST_OF_OPTIONS.search(
             text[max(first.end, second.start - 60) : second.start]
         ):
             first.listed = second.listed = True
+
+
+def _begins_walk(entry: Mention, text: str) -> bool:
+    """Whether the first option heads a list that the reply announced, or broke off in."""
+    before = text[max(entry.start - 2 * phrases.CUE_CONTEXT, 0) : entry.start]
+    if entry.choice != 0 or not entry.label or not before or phrases.ANSWER_CUE.search(before):
+        return False
+    is_heading = entry.paired or not phrases.ENDS_SENTENCE.match(text, entry.end)
+    breaks_off = text.find("\n", entry.end) > 0 and phrases.BREAKS_OFF.search(text[-20:])
+    return is_heading and bool(phrases.WALKS_THROUGH.search(before) or breaks_off)
 
 
 def _follows(first: Mention, second: Mention, text: str) -> bool:

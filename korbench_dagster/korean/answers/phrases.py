@@ -5,6 +5,8 @@ Patterns for what comes before a mention end in `\\Z` and are searched; those fo
 
 import re
 
+CUE_CONTEXT = 70  # how many characters before a mention can hold a cue
+
 
 def _any(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
@@ -84,19 +86,29 @@ CALLED_ANSWER = _any(
     r"(?:하겠(?:습니다|다|어요)|합니다|한다|할게요|했습니다|고르겠(?:습니다|다|어요)|고릅니다|고른다"
     r"|고를게요|골랐습니다|[고할]를? 것 같\w{1,3}|바꾸겠습니다|바꿉니다|바꿀게요"
     r"|(?:고르|하)시?면 (?:됩니다|된다|돼요)"
-    r"|(?:골라|해)야 (?:합니다|한다)|(?:고르|하)는 것이 (?:타당|적절|맞)(?:합니다|하다|습니다|다))",
+    r"|(?:골라|해)야 (?:합니다|한다)|(?:고르|하)는 것이 (?:타당|적절|맞)(?:합니다|하다|습니다|다)"
+    rf"|(?<=택)함?(?={_STOP}))",
     r" ?(?:[(\[:←–—-]|<-) ?(?:정답|answer|correct answer)(?:입니다)?(?:[)\].!]|\n|$)",
     rf"{_ASIDE} (?:is|would be|must be|seems to be) (?:the|my) "
     rf"(?:{_RIGHT} (?:choice|option|one)|(?:{_RIGHT} )?answer)\b",
 )
 CALLED_RIGHT = _any(
     rf"{_ASIDE}(?:[이가은는도]|만이?|에) (?:[^\s.,]{{1,8}}(?<![도고며만])(?<! [안덜못]) ){{0,3}}?{_FITS}"
-    r"(?:합니다|하다|해요|함|습니다|다|아요|음|하?(?:겠?네요|겠습니다|겠다|죠)|릅니다|르다|럽습니다|럽다"
+    r"(?:합니다|하다|한다|해요|함|습니다|다|아요|음|하?(?:겠?네요|겠습니다|겠다|죠)|릅니다|르다|럽습니다|럽다"
     rf"|해 보입니다|(?:하)?다고 (?:생각|판단|봅)\w{{1,3}}"
     rf"|(?:[한은는른운]|러운) (?:[^\s.,]{{1,8}}? ?){_IS}|[한은는] ?것 같\w{{1,3}}){_NOT_ASKING}",
     rf"{_ASIDE} (?:is|seems|looks|fits)(?: the)? {_RIGHT}\b| (?:best fits|fits best)\b",
     r"[이가] (?:맞고|맞으며|옳고|옳으며),? [^.\n]{1,20}(?:틀[리렸립]|오답)",
     r"(?:[이가]|만이?) 남(?:습니다|는다|아요|네요)",
+)
+# 이 and 가 single an option out, for whatever the question seeks: "B가 옳지 않은 설명입니다".
+SINGLED_OUT = _any(
+    rf"{_ASIDE}(?:[이가]|만이) (?:[^\s.,]{{1,10}} ){{1,6}}?(?<!오답인 )(?<!아닌 )"
+    rf"(?:것|설명|진술|문장|내용|표현|예시?|사례|경우){_IS}{_NOT_ASKING}",
+    rf"{_ASIDE}(?:[이가]|만이) (?:가장|유일하게) (?![^.\n]{{0,20}}(?:먼저|제외|배제|탈락|헷갈|혼동))"
+    rf"(?:[^\s.,]{{1,10}} ){{0,3}}?[^\s.,]{{1,10}}다\.",
+    rf"{_ASIDE} is the (?:only (?:option|choice|one)"
+    rf"|(?:\w{{1,12}} ){{1,2}}(?:statement|sentence|description))\b",
 )
 TICKED = _any(r"[✓✔✅⭕]|\(O\)|[:–—.-] ?(?:O|맞음|맞습니다|옳음|옳습니다|correct)[.!]?$|\((?:맞음|correct)\)")
 TICKED_AS_ANSWER = _any(
@@ -199,7 +211,9 @@ SEEKS_FALSE = _any(
     r"(?:않[은는]|틀린|잘못된) (?:것|설명|내용|진술)|만이? 틀[렸립리]|[은는] (?:맞|옳)(?!지 않)"
 )
 UNFINISHED = _any(r",? ?(?:[이가은는과와]|또는|혹은|아니면|및|and|or|,)? ?(?:아니?)?$")
-NEGATIVE = _any(r"않| [안덜] |아[니닌님닙]|없|못|모르|틀[리린렸]|오답|어렵|어려|\?|지만|수도 있")
+NEGATIVE = _any(
+    r"않| [안덜] |제외[되됩]|탈락|아[니닌님닙]|없|못|모르|틀[리린렸]|오답|어렵|어려|\?|지만|수도 있"
+)
 
 VERDICT = _any(r"(?:[은는이가도:]| -)? ?(?:정답|오답)(?=[,.\n])")
 OWN_VIEW = _any(r"(?:지만|으나|but),? (?:저는|나는|정답은|I )")
@@ -207,6 +221,15 @@ IS_NOT = _any(rf"{_ASIDE}[이가은는] 아(?:닙니다|니다|니네요|니에�
 IS_FALSE = _any(rf"{_ASIDE}[은는] 틀렸")
 COUNTS_TIMES = _any(r" (?:\w{1,8} )?\w{1,8}(?:[했았었봤](?:지만|는데|으나|어도)|세요)")
 FIRST_STEP = _any(r"[.)] (?:먼저|우선|first)")
+
+WALKS_THROUGH = _any(
+    r"(?:하나씩|차례[로대]|순서대로|각각?의? ?(?:보기|선택지|선지|옵션|항목|문장))"
+    r"[^\n]{0,25}(?:보|검토|분석|확인|살펴)",
+    r"(?:보기|선택지|선지|옵션)[들을를별]{0,2} (?:검토|분석|살펴)",
+    r"\beach (?:option|choice|statement)|one by one",
+)
+BREAKS_OFF = _before(r"[\w,:=+×({^\\-](?<![다요죠음함임됨님림답])")
+AWAITS_MORE = _before(r"(?:,|또는|혹은|아니면|그리고|및|\b(?:and|or))\n")
 
 NEW_QUESTION = re.compile(
     r"\n(?:(?:질문|문제|지시문|Question|Q) ?(?:\d{0,2} ?:|\d{1,2}\.)|다음 질문을 읽고"

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from korbench_dagster.korean.answers import phrases
+from korbench_dagster.korean.answers.cleaning import MARKED_ANSWER_CUE
 
 _SAME_WORD = {
     "예": "네|yes",
@@ -13,7 +14,7 @@ _SAME_WORD = {
     "부정": "부정적(?:인(?:감정|문장))?|negative",
 }
 _OPENING = re.compile(
-    r"(?:(?:정답|답변|답|answer)(?:은| ?:)\s*)?(?P<words>[^\n]{1,300}?)(?P<stop>[.!](?!\d)|\n|$)",
+    r"(?:(?:최종 )?(?:정답|답변|답|answer)(?:은| ?:)\s*)?(?P<words>[^\n]{1,300}?)(?P<stop>[.!](?!\d)|\n|$)",
     re.IGNORECASE,
 )
 _FIRST_WORD = re.compile(r"(\w+), (?!알겠)")
@@ -24,8 +25,8 @@ _SENTENCE_ENDING = re.compile(unicodedata.normalize("NFD", "(?:습니|\u11b8니|
 
 
 def find_rewording(text: str, options: Sequence[str], *, cut_off: bool) -> int | None:
-    """The one option that the first sentence rewords, if the reply does not take it back."""
-    opening = _OPENING.match(text)
+    """The one option that the first sentence or a boxed answer rewords, unless the reply takes it back."""
+    opening = _OPENING.match(text, text.rfind(f"\n{MARKED_ANSWER_CUE}") + 1)
     if not opening or (cut_off and not opening["stop"]):
         return None
     words, end = opening["words"], opening.end()

@@ -1,16 +1,24 @@
 """Which of a reply's claims stands at its end."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from korbench_dagster.korean.answers import phrases
 from korbench_dagster.korean.answers.claims import Claim, Force
 
+_SOME_REASONING = 30  # characters
 
-def settle(text: str, claims: Iterable[Claim]) -> int | None:
-    """A stronger claim or a correction replaces the one before. Two equal claims cancel out."""
+
+def settle(text: str, claims: Sequence[Claim]) -> int | None:
+    """A stronger claim or a correction replaces the one before. Two equal claims cancel out.
+
+    Reasoning is allowed to change its mind: the claim that ends it replaces any that it made on the way.
+    """
     choice, force, reached = None, Force.WITHDRAWN, 0
     by_label = reconsidered = admitted = False
-    for claim in claims:
+    last_line = text.rfind("\n") + 1
+    answers_first = bool(claims) and _opens_with(claims[0])
+    is_on_the_way = False
+    for claim in _without_passage_marks(claims):
         mention = claim.mention
         between, reached = text[reached : mention.start], mention.end
         if phrases.RETRACTS.search(between):
@@ -27,6 +35,8 @@ def settle(text: str, claims: Iterable[Claim]) -> int | None:
             force = max(force, claim.force)
         elif claim.is_rival:
             choice, force = None, max(force, Force.STATED)
+        elif is_on_the_way and mention.start >= last_line and _concludes(claim, force, by_label, between):
+            choice, force = mention.choice, max(force, claim.force)
         elif reconsidered and not admitted and claim.force <= force and _is_fact(claim):
             if claim.force == force or phrases.FINDS_OUT.search(claim.sentence):
                 choice = None  # "다시 확인해 보니 수도는 1번입니다" may or may not be a new answer
@@ -37,8 +47,27 @@ def settle(text: str, claims: Iterable[Claim]) -> int | None:
             choice = mention.choice if _overrules(claim, between) else None
         if mention.choice == choice:
             by_label = mention.label is not None
+        is_on_the_way = not answers_first and (is_on_the_way or mention.start < last_line)
         reconsidered = admitted = False
     return None if phrases.RETRACTS.search(text[reached:]) else choice
+
+
+def _opens_with(claim: Claim) -> bool:
+    start = claim.mention.start
+    return start == 0 or (claim.force == Force.DECLARED and start == len(claim.sentence) < _SOME_REASONING)
+
+
+def _without_passage_marks(claims: Sequence[Claim]) -> Sequence[Claim]:
+    """Where a reply answers with other labels, its ㄱ and (가) are things in the question."""
+    others = [claim for claim in claims if not (claim.mention.label and claim.mention.label.may_mark_passage)]
+    return others if any(c.mention.label and c.force >= Force.CONCLUDED for c in others) else claims
+
+
+def _concludes(claim: Claim, standing: Force, by_label: bool, between: str) -> bool:
+    """Whether a claim on the last line is the outcome of the reasoning, and no further fact."""
+    if claim.mention.label and not by_label and standing < Force.DECLARED:
+        return claim.force >= Force.STATED
+    return claim.force >= max(standing, Force.CONCLUDED) and len(between) > _SOME_REASONING
 
 
 def _overrules(claim: Claim, between: str) -> bool:
