@@ -41,8 +41,8 @@ _RUN = re.compile(
 # Each group counts the same thing. A conversion often swaps them: 서른 살 is 삼십 세.
 _SYNONYMS = "명/사람/인 살/세 번/회/차례/차 일/날 달/개월 해/년 페이지/쪽 가지/종류/종/개 마리/두 번째/째"
 # These never follow 이 "this", 네 "your" or 한 "done", so what comes before them is a number.
-_ONLY_COUNTERS = _words("명 마리 개월 살 번째 송이 그루 켤레 인분 퍼센트 층 년 월 학년")
-_COUNTERS = _ONLY_COUNTERS | _words(
+ONLY_COUNTERS = _words("명 마리 개월 살 번째 송이 그루 켤레 인분 퍼센트 층 년 월 학년")
+COUNTERS = ONLY_COUNTERS | _words(
     f"{_SYNONYMS} 시 시간 분 초 주 주일 박 원 달러 호 등 위 점 도 배 권 장 대 잔 병 벌 채 척 통 편 곡 곳 "
     "군데 자루 조각 과목 그릇 접시 봉지 상자 바퀴 걸음 줄 칸 판 알 끼 모금 쌍 학기 건 "
     "미터 킬로미터 센티미터 그램 킬로그램 킬로 리터 톤 평"
@@ -109,7 +109,7 @@ def find_numerals(text: str, expected: Collection[Numeral] = ()) -> list[Numeral
     spelt = text.translate(_HANJA)
     tags = {found.start: (found.tag, found.end) for found in morphemes(spelt)}
     counters = sorted(
-        _COUNTERS | {known.counter for known in expected if known.counter}, key=len, reverse=True
+        COUNTERS | {known.counter for known in expected if known.counter}, key=len, reverse=True
     )
     numerals, position = [], 0
     while run := _RUN.search(spelt, position):
@@ -195,8 +195,8 @@ def _is_numeral(reading: _Reading, text: str, tags: dict[int, tuple[str, int]]) 
         if word == "한" and counter == "일":  # "what was done"; one day is 하루
             return False
         if word == "이":
-            return counter in _ONLY_COUNTERS or tag == "NR"
-        return counter in _ONLY_COUNTERS or not tag.startswith(("V", "X", "IC", "NP"))
+            return counter in ONLY_COUNTERS or tag == "NR"
+        return counter in ONLY_COUNTERS or not tag.startswith(("V", "X", "IC", "NP"))
     # Written solid, most of these are other words: 사명, 이번, 오일, 세대.
     if counter == "일" and _SPAN_OF_TIME.match(text, reading.counter_end):
         return True

@@ -1,0 +1,1 @@
+"""Grading replies to maths questions."""
