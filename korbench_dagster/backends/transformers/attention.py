@@ -5,6 +5,8 @@ here, and which keys a token may see is decided here.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -60,7 +62,7 @@ def run_pass(model: Any, current: Pass, tokens: Tensor, positions: Tensor, keep:
     usual, config._attn_implementation = config._attn_implementation, _IMPLEMENTATION
     reset = _running.set(running)
     try:
-        with sdpa_kernel(_KERNELS):
+        with sdpa_kernel(_KERNELS), _last_feed_forward_only_for(model, keep, tokens.device):
             output = model(
                 input_ids=tokens[None], position_ids=positions[None], use_cache=False, logits_to_keep=keep
             )
@@ -71,6 +73,32 @@ def run_pass(model: Any, current: Pass, tokens: Tensor, positions: Tensor, keep:
         raise UnsupportedModelError("some layers do not use the attention interface")
     logits: Tensor = output.logits[0]
     return logits
+
+
+def decoder_layers(model: Any) -> list[torch.nn.Module]:
+    decoder = model.get_decoder()
+    return list(getattr(decoder, "layers", None) or getattr(decoder, "h", None) or ())
+
+
+@contextmanager
+def _last_feed_forward_only_for(model: Any, keep: list[int] | int, device: torch.device) -> Iterator[None]:
+    """The result of the last layer's dense feed-forward block matters only where logits are needed."""
+    layers = decoder_layers(model) if keep else []
+    module: Any = getattr(layers[-1], "mlp", None) if layers else None
+    if not type(module).__name__.endswith("MLP"):
+        yield
+        return
+    rows, whole = torch.tensor(keep).to(device, non_blocking=device.type == "cuda"), list[Tensor]()
+
+    def narrow(_: torch.nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        whole.append(arguments[0])
+        return (arguments[0][:, rows.to(arguments[0].device)], *arguments[1:])
+
+    def widen(_: torch.nn.Module, __: Any, output: Tensor) -> Tensor:
+        return output.new_zeros(whole.pop().shape).index_copy_(1, rows.to(output.device), output)
+
+    with module.register_forward_pre_hook(narrow), module.register_forward_hook(widen):
+        yield
 
 
 def why_unsupported(model: Any) -> str | None:
@@ -145,10 +173,9 @@ class Mask:
 
 
 class KeysAndValues:
-    """Keys and values per layer, shaped (..., heads, positions, size), which grow on demand."""
+    """Keys and values per layer, shaped (heads, positions, size), which grow on demand."""
 
-    def __init__(self, *rows: int) -> None:
-        self._rows = rows
+    def __init__(self) -> None:
         self.layers: dict[int, tuple[Tensor, Tensor]] = {}
 
     def reserve(self, layer: int, length: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
@@ -156,7 +183,7 @@ class KeysAndValues:
         if held is None or held[0].shape[-2] < length:
             room = -(-(length + length // 8) // 64) * 64
             # Zeros, since a masked key that happened to be NaN would still poison the result.
-            keys, values = (x.new_zeros(*self._rows, x.shape[0], room, x.shape[-1]) for x in (key, value))
+            keys, values = (x.new_zeros(x.shape[0], room, x.shape[-1]) for x in (key, value))
             if held is not None:
                 keys[..., : held[0].shape[-2], :], values[..., : held[1].shape[-2], :] = held
             held = self.layers[layer] = keys, values

@@ -1,43 +1,47 @@
-"""Ways to hold sequences while they are generated, from the fastest to the plain one."""
+"""Holding sequences while they are generated, and the ways that rely on the model's own cache."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from korbench_dagster.backends.transformers.attention import (
-    KeysAndValues,
-    Layer,
-    Mask,
-    Pass,
-    attention_shares,
-    masked_attention,
-    run_pass,
-)
 from korbench_dagster.backends.transformers.budget import Budget
 from korbench_dagster.backends.transformers.scorers import accepted, cache_argument, decoder_start
-from korbench_dagster.backends.transformers.tree import Tokens, block_stops
-from korbench_dagster.backends.transformers.walker import Walker, to_device
+from korbench_dagster.backends.transformers.tree import Tokens
+from korbench_dagster.backends.transformers.walker import to_device
+
+
+class Extent(NamedTuple):
+    """How long a row is when it joins, and how much it may grow."""
+
+    length: int
+    growth: int
 
 
 class Batch(ABC):
     """Rows of running sequences. `admit` and `step` return the logits of each row's next token."""
 
-    name: ClassVar[str]
-    admits_while_running: ClassVar[bool] = False
+    name: ClassVar[str]  # in the tables
+    title: ClassVar[str]  # in messages
     is_single: ClassVar[bool] = False
 
-    def __init__(self, model: Any, budget: Budget, rows: int, shared: int = 0) -> None:
-        """Every prompt will open with the same `shared` tokens, and have more after them."""
+    def __init__(self, model: Any, budget: Budget, extents: Sequence[Extent]) -> None:
         self.model = model
-        self.shared = shared
         self.budget = budget
-        self.capacity = 1 if self.is_single else rows
+        # Few replies reach a generous cap. If too many do, running out of memory shrinks the batch.
+        longest = max(length + min(growth, 2048) for length, growth in extents)
+        self.capacity = 1 if self.is_single else max(min(budget.rows, budget.held_tokens // longest), 1)
+
+    def vacancies(self, waiting: Iterable[Tokens], running: int) -> int:
+        """How many of the waiting prompts may join now. An empty batch takes at least one."""
+        return 0 if running else self.capacity
+
+    def has_room(self, steps: int) -> bool:
+        """False if a row must leave before the others can take so many steps."""
+        return True
 
     @abstractmethod
     def admit(self, prompts: Sequence[Tokens]) -> Tensor:
@@ -49,94 +53,14 @@ class Batch(ABC):
 
     @abstractmethod
     def keep(self, rows: Sequence[int]) -> None:
-        """Drops the other rows. A row either stays where it is, or moves into the place of a dropped one."""
-
-
-class TreeBatch(Batch):
-    """Continuous batching. Prompts are read as a prefix tree, so shots and system prompts run once."""
-
-    name = "prefix_tree"
-    admits_while_running = True
-
-    def __init__(self, model: Any, budget: Budget, rows: int, shared: int = 0) -> None:
-        super().__init__(model, budget, rows, shared)
-        self._walker = Walker(model, budget)
-        self._store = KeysAndValues(
-            rows
-        )  # what follows the shared tokens, whose keys stay on the walker's path
-        self._lengths: list[int] = []
-
-    def admit(self, prompts: Sequence[Tokens]) -> Tensor:
-        tree = self._walker.plant(prompts, [len(prompt) - 1 for prompt in prompts])
-        last_nodes = np.concatenate(tree.outputs)
-        rows_ending_at = defaultdict(list)
-        for row, node in enumerate(last_nodes.tolist(), start=len(self._lengths)):
-            rows_ending_at[node].append(row)
-        longest = max(map(len, prompts)) - self.shared
-
-        def copy_to_rows(layer: Layer, node: int, key: Tensor, value: Tensor) -> None:
-            key, value = key[:, self.shared :], value[:, self.shared :]
-            for row in rows_ending_at.get(node, ()):
-                keys, values = self._store.reserve(layer.index, longest, key, value)
-                keys[row, :, : key.shape[1]], values[row, :, : key.shape[1]] = key, value
-
-        stops = block_stops(tree, self.budget.block, [*tree.branches.tolist(), *(last_nodes + 1).tolist()])
-        nodes, logits = zip(*self._walker.walk(tree, stops, copy_to_rows), strict=True)
-        self._lengths += map(len, prompts)
-        return torch.cat(logits)[
-            to_device(np.searchsorted(np.concatenate(nodes), last_nodes), logits[0].device)
-        ]
-
-    def step(self, tokens: Tensor) -> Tensor:
-        positions = to_device(np.array(self._lengths), self.model.device)
-        self._lengths = [length + 1 for length in self._lengths]
-        key_positions = torch.arange(max(self._lengths), device=positions.device)
-        mask = Mask(key_positions <= positions[:, None], positions, key_positions)
-        rows = torch.arange(len(positions), device=positions.device)
-        current = _StepPass(self._store, rows, positions - self.shared, mask, self._walker.path, self.shared)
-        return run_pass(self.model, current, tokens, positions, 0)
-
-    def keep(self, rows: Sequence[int]) -> None:
-        for new, old in enumerate(rows):
-            if new != old:
-                length = self._lengths[old] - self.shared
-                for held in (tensor for pair in self._store.layers.values() for tensor in pair):
-                    held[new, :, :length] = held[old, :, :length]
-        self._lengths = [self._lengths[row] for row in rows]
-
-
-@dataclass
-class _StepPass(Pass):
-    store: KeysAndValues
-    rows: Tensor
-    places: Tensor  # where in the store each row's new token goes
-    mask: Mask
-    path: KeysAndValues
-    shared: int
-
-    def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        count, length = len(self.rows), len(self.mask.key_positions) - self.shared
-        keys, values = self.store.reserve(layer.index, length, key, value)
-        rows, places = self.rows.to(key.device), self.places.to(key.device)
-        keys[rows, :, places], values[rows, :, places] = key.transpose(0, 1), value.transpose(0, 1)
-        # The query heads that share a key head act as that head's queries.
-        grouped = query.transpose(0, 1).unflatten(1, (key.shape[0], -1))
-        mask = self.mask.for_layer(layer, query)[:, None, None]
-        keys, values = keys[:count, :, :length], values[:count, :, :length]
-        if not self.shared:
-            return masked_attention(layer, grouped, keys, values, mask).flatten(1, 2)
-        # One product for all rows reads the shared keys from memory once, which is most of a step's time.
-        shared_keys, shared_values = (held[:, : self.shared] for held in self.path.layers[layer.index])
-        scores = torch.cat([torch.einsum("rhqd,hkd->rhqk", grouped, shared_keys), grouped @ keys.mT], dim=-1)
-        shares = attention_shares(layer, scores, mask, query.shape[-1])
-        seen = torch.einsum("rhqk,hkd->rhqd", shares[..., : self.shared], shared_values)
-        return (seen + shares[..., self.shared :] @ values).flatten(1, 2)
+        """Drops the other rows, and puts these in this order."""
 
 
 class PaddedBatch(Batch):
     """The model's own cache and padding mask. New prompts wait until the batch is empty."""
 
     name = "padded_batch"
+    title = "padded batches"
 
     def admit(self, prompts: Sequence[Tokens]) -> Tensor:
         is_causal = not self.model.config.is_encoder_decoder
@@ -182,6 +106,7 @@ class SingleBatch(PaddedBatch):
     """For models that padding disturbs."""
 
     name = "single"
+    title = "one prompt at a time"
     is_single = True
 
 
@@ -189,6 +114,7 @@ class PlainBatch(Batch):
     """No cache and no padding: the reference."""
 
     name = "plain"
+    title = "one prompt at a time with no cache"
     is_single = True
 
     def admit(self, prompts: Sequence[Tokens]) -> Tensor:

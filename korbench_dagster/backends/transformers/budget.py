@@ -1,9 +1,13 @@
 """How much work goes into one forward pass, and what to do when that was too much."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+
+from korbench_dagster.backends.transformers.attention import decoder_layers
 
 _CPU_MEMORY_FOR_KEYS = 2 << 30
 
@@ -17,7 +21,6 @@ class Budget:
     held_tokens: int  # positions whose keys those sequences may hold between them
     steps_per_sync: int  # tokens generated before the host looks at them
     splits_items: bool  # whether an attention call per item is cheaper than masked-out work
-    least_shared: int | None  # a prefix this long is held once for all generating rows; None for never
 
     def shrink(self) -> bool:
         """Halves everything. False once nothing is left to halve."""
@@ -28,32 +31,51 @@ class Budget:
         return before != (self.tokens, self.rows)
 
 
-def size_budget(model: Any, tokens: int | None = None, rows: int | None = None) -> Budget:
+@dataclass(frozen=True)
+class _Bytes:
+    """What one token takes."""
+
+    keys: int  # with its values, in one layer
+    activations: int
+    logits: int
+    layers: int
+
+    @classmethod
+    def of(cls, model: Any) -> "_Bytes":
+        config = model.config.get_text_config(decoder=True)
+        width = int(getattr(config, "hidden_size", None) or 4096)
+        heads = int(getattr(config, "num_attention_heads", None) or 1)
+        head_size = int(getattr(config, "head_dim", None) or width // heads)
+        key_width = int(getattr(config, "num_key_value_heads", None) or heads) * head_size
+        if getattr(config, "kv_lora_rank", None):  # Latent attention expands its keys for every head.
+            key_width = heads * (config.qk_nope_head_dim + config.qk_rope_head_dim + config.v_head_dim) // 2
+        size, layers = model.dtype.itemsize, int(getattr(config, "num_hidden_layers", None) or 32)
+        return cls(2 * key_width * size, 32 * width * size, config.vocab_size * (size + 8), layers)
+
+
+def size_budget(
+    model: Any, tokens: int | None = None, rows: int | None = None, held_tokens: int | None = None
+) -> Budget:
     """Sized from free memory on CUDA. Elsewhere passes stay small enough for the processor's caches."""
-    config = model.config.get_text_config(decoder=True)
-    width = int(getattr(config, "hidden_size", None) or 4096)
-    heads = int(getattr(config, "num_attention_heads", None) or 1)
-    key_width = int(getattr(config, "num_key_value_heads", None) or heads) * int(
-        getattr(config, "head_dim", None) or width // heads
-    )
-    item_size = model.dtype.itemsize
-    key_bytes = 2 * int(getattr(config, "num_hidden_layers", None) or 32) * key_width * item_size
-    logit_bytes = config.vocab_size * (item_size + 8)
     if model.device.type == "cuda":
-        free = min(torch.cuda.mem_get_info(device)[0] for device in _cuda_devices(model))
-        activation_bytes = 32 * width * item_size
-        tokens = tokens or min(max(free // 4 // activation_bytes, 512), 16384)
-        outputs = max(free // 8 // logit_bytes, 1)
-        return Budget(
-            tokens, outputs, min(1024, tokens), rows or 256, free // 2 // key_bytes, 16, False, None
-        )
-    tokens = tokens or 768
-    outputs = max((128 << 20) // logit_bytes, 1)
-    is_cpu = model.device.type == "cpu"
-    held = _CPU_MEMORY_FOR_KEYS // key_bytes
-    steps, least_shared = (1, 256) if is_cpu else (8, None)
-    return Budget(tokens, outputs, min(128, tokens), rows or 32, held, steps, is_cpu, least_shared)
+        cards = {parameter.device for parameter in model.parameters() if parameter.is_cuda}
+        budget = budget_for_cards(model, {card: torch.cuda.mem_get_info(card)[0] for card in cards})
+    else:
+        each, is_cpu = _Bytes.of(model), model.device.type == "cpu"
+        outputs, held = max((128 << 20) // each.logits, 1), _CPU_MEMORY_FOR_KEYS // (each.keys * each.layers)
+        budget = Budget(768, outputs, 128, 64, held, 1 if is_cpu else 8, is_cpu)
+    budget.tokens, budget.rows = tokens or budget.tokens, rows or budget.rows
+    budget.block, budget.held_tokens = min(budget.block, budget.tokens), held_tokens or budget.held_tokens
+    return budget
 
 
-def _cuda_devices(model: Any) -> set[torch.device]:
-    return {parameter.device for parameter in model.parameters() if parameter.device.type == "cuda"}
+def budget_for_cards(model: Any, free: Mapping[torch.device, int]) -> Budget:
+    """Each card holds the keys of its own layers only, and the logits only if it has the head."""
+    each = _Bytes.of(model)
+    layers = Counter(next(layer.parameters()).device for layer in decoder_layers(model))
+    # Where the layers cannot be found, any card might hold them all.
+    counts = layers or dict.fromkeys(free, each.layers)
+    held = min(free[card] // 2 // (each.keys * count) for card, count in counts.items())
+    tokens = min(max(min(free.values()) // 4 // each.activations, 512), 16384)
+    head = next(model.get_output_embeddings().parameters()).device
+    return Budget(tokens, max(free[head] // 8 // each.logits, 1), 1024, 256, held, 16, False)

@@ -1,16 +1,20 @@
-"""Float32 matrix products on x86 through oneDNN, which ships inside torch.
+"""Sending a model's float32 layers through faster kernels on x86. Only the order of additions differs.
 
-torch sends them to MKL, which runs at half the speed on AMD processors. Only the order of additions differs.
+torch multiplies with MKL, which runs at half the speed on AMD processors. The compiled kernels are used where
+they can be built, and otherwise oneDNN, which ships inside torch.
 """
 
+import inspect
 import os
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
+from korbench_dagster.backends.transformers import compiled
 from korbench_dagster.backends.transformers.memory import trim_heap
 
 # oneDNN compiles a kernel of about 1 MB for each shape, and by default keeps a thousand of them.
@@ -73,11 +77,71 @@ class _TransposedLinear(Conv1D):
         return linear(x, self.weight.T, self.bias)
 
 
+def _is_for_compiled(rows: Tensor) -> bool:
+    """Outside the engine the model stays as it was, so that its owner can still train it."""
+    return torch.is_inference_mode_enabled() and rows.dtype == torch.float32 and rows.is_cpu
+
+
+class _CompiledLinear(torch.nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        if not _is_for_compiled(input):
+            return super().forward(input)
+        product, bias = compiled.linear(input, self.weight), self.bias
+        return product if bias is None else product.add_(bias)
+
+
+def _feed_forward(module: Any, rows: Tensor) -> Tensor:
+    return compiled.feed_forward(
+        rows, module.gate_proj.weight, module.up_proj.weight, module.down_proj.weight
+    )
+
+
+def _rms_norm(module: Any, rows: Tensor) -> Tensor:
+    return compiled.rms_norm(rows, module.weight, module.variance_epsilon)
+
+
+def _fused(kernel: Callable[[Any, Tensor], Tensor], module: Any, rows: Tensor) -> Tensor:
+    return kernel(module, rows) if _is_for_compiled(rows) else type(module).forward(module, rows)
+
+
+def _has_plain_weight(module: Any, dimensions: int) -> bool:
+    weight = getattr(module, "weight", None)
+    is_plain = type(weight) is torch.nn.Parameter and weight.dim() == dimensions and weight.is_contiguous()
+    return is_plain and compiled.suits(module.weight)
+
+
+def _fuse(module: Any) -> None:
+    """Names only suggest what a module computes, so its own results have the last word."""
+    kind = type(module).__name__
+    projections: list[Any] = [getattr(module, f"{name}_proj", None) for name in ("gate", "up", "down")]
+    if kind.endswith("RMSNorm") and hasattr(module, "variance_epsilon") and _has_plain_weight(module, 1):
+        kernel, width = _rms_norm, len(module.weight)
+    elif kind.endswith("MLP") and all(type(p) is _CompiledLinear and p.bias is None for p in projections):
+        kernel, width = _feed_forward, projections[0].in_features
+    else:
+        return
+    if "forward" in vars(module) or len(inspect.signature(module.forward).parameters) != 1:
+        return
+    # Tiny rows show the epsilon, and huge ones any clamp.
+    rows = torch.randn(1, 3, width, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
+    rows *= torch.tensor([[1e-3], [1], [1e3]])
+    with torch.no_grad():
+        expected = module.forward(rows)
+    if isinstance(expected, Tensor) and expected.shape == rows.shape:
+        errors = (kernel(module, rows) - expected).norm(dim=-1)
+        if (errors <= 1e-4 * expected.norm(dim=-1)).all():
+            module.forward = partial(_fused, kernel, module)
+
+
 def adopt(model: Any, *, pack: bool) -> None:
-    """Reroutes the model's linear layers. No second copy of a weight is kept."""
+    """Reroutes the model's layers. No second copy of a weight is kept."""
+    for module in model.modules():
+        if type(module) is torch.nn.Linear and _has_plain_weight(module, 2):
+            module.__class__ = _CompiledLinear
     head = model.get_output_embeddings()
     for module in model.modules():
-        is_linear = type(module) in (torch.nn.Linear, Conv1D)
+        _fuse(module)
+        is_linear = type(module) in (torch.nn.Linear, Conv1D) and type(module.weight) is torch.nn.Parameter
         if not is_linear or module.weight.numel() < _SMALLEST_WEIGHT or not suits(module.weight):
             continue
         if type(module) is Conv1D:

@@ -7,12 +7,19 @@ from typing import Any, TypeVar
 
 import torch
 
-from korbench_dagster.backends.transformers import batches, cpu_kernels, scorers, verification
-from korbench_dagster.backends.transformers.attention import why_unsupported
+from korbench_dagster.backends.transformers import (
+    batches,
+    compiled,
+    cpu_kernels,
+    paged_batches,
+    scorers,
+    verification,
+)
+from korbench_dagster.backends.transformers.attention import UnsupportedModelError, why_unsupported
 from korbench_dagster.backends.transformers.budget import size_budget
-from korbench_dagster.backends.transformers.generation import Decoding, Generated, Prompt, generate
+from korbench_dagster.backends.transformers.generation import Decoding, Generated, Prompt, Reply, generate
 from korbench_dagster.backends.transformers.memory import free_memory, is_out_of_memory, keep_freed_memory
-from korbench_dagster.backends.transformers.tree import Span, Tokens, group_by_prefix
+from korbench_dagster.backends.transformers.tree import Span, Tokens
 from korbench_dagster.core.errors import KorbenchError
 
 logger = logging.getLogger(__name__)
@@ -28,14 +35,17 @@ class Engine:
         *,
         batch_tokens: int | None = None,
         batch_size: int | None = None,
+        held_tokens: int | None = None,
         plain: bool = False,
+        log: Callable[[str], None] = logger.info,
     ) -> None:
         self.model = model
+        self.log = log
         if not plain and model.device.type == "cpu":
             # State-space and T5 layers read their weights directly, which would unpack them on every call.
             cpu_kernels.adopt(model, pack=why_unsupported(model) is None)
             keep_freed_memory()
-        self.budget = size_budget(model, batch_tokens, batch_size)
+        self.budget = size_budget(model, batch_tokens, batch_size, held_tokens)
         self._plain = plain
         self._shareable_length = _shareable_length(model.config.get_text_config())
 
@@ -49,7 +59,10 @@ class Engine:
         if self.model.config.is_encoder_decoder:
             fast = [scorers.SharedEncoderScorer]
         probe = verification.probe_sequences(self.model)
+        if self._suits_compiled and not self._plain and (reason := compiled.why_missing()):
+            self.log(f"Scoring takes a slower path, plain torch, because {reason}.")
         chosen = self._first_right(
+            "Scoring",
             fast,
             scorers.PlainScorer,
             lambda path: verification.scorer_values(path(self.model, self.budget), probe),
@@ -59,14 +72,30 @@ class Engine:
     @cached_property
     def batch_type(self) -> type[batches.Batch]:
         fast: list[type[batches.Batch]] = [batches.PaddedBatch, batches.SingleBatch]
+        longer_by = 0
         if not self.model.config.is_encoder_decoder:
-            fast.insert(0, batches.TreeBatch)
-        probe = verification.probe_sequences(self.model)
+            fast.insert(0, paged_batches.TreeBatch)
+            if self._is_on_cuda:
+                fast[:0] = [paged_batches.CapturedBatch, paged_batches.FusedBatch]
+                longer_by = paged_batches.FusedBatch.attention.page_size  # so that rows share a whole page
+            elif self._suits_compiled:
+                fast.insert(0, paged_batches.CompiledBatch)
+        probe = verification.probe_sequences(self.model, longer_by if self._shareable_length > 1024 else 0)
         return self._first_right(
+            "Generation",
             fast,
             batches.PlainBatch,
-            lambda path: verification.batch_values(path(self.model, self.budget, len(probe)), probe),
+            lambda path: verification.batch_values(path, self.model, self.budget, probe),
         )
+
+    @property
+    def _is_on_cuda(self) -> bool:
+        return bool(self.model.device.type == "cuda")
+
+    @property
+    def _suits_compiled(self) -> bool:
+        is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        return is_x86 and self.model.device.type == "cpu" and self.model.dtype == torch.float32
 
     @torch.inference_mode()
     def score(self, spans: Sequence[Span]) -> Iterator[tuple[int, float, str]]:
@@ -83,21 +112,19 @@ class Engine:
         self._check_vocabulary(prompt.tokens for prompt in prompts)
         short, long = self._by_length([len(prompt.tokens) + prompt.max_tokens for prompt in prompts])
         alone = self.batch_type if self.batch_type.is_single else batches.SingleBatch
+        replies = [Reply(prompt) for prompt in prompts]
         for indices, path in ((short, self.batch_type), (long, alone)):
-            for index, result in self._surviving(partial(self._generate, path, decoding), prompts, indices):
+            for index, result in self._surviving(partial(self._generate, path, decoding), replies, indices):
                 yield index, result, path.name
 
     def _generate(
-        self, path: type[batches.Batch], decoding: Decoding, prompts: Sequence[Prompt]
+        self, path: type[batches.Batch], decoding: Decoding, replies: Sequence[Reply]
     ) -> Iterator[tuple[int, Generated]]:
-        least = self.budget.least_shared if path is batches.TreeBatch else None
-        for shared, places in group_by_prefix([prompt.tokens for prompt in prompts], least):
-            group = [prompts[place] for place in places]
-            # Few replies reach a generous cap. If too many do, running out of memory shrinks the batch.
-            longest = max(len(prompt.tokens) - shared + min(prompt.max_tokens, 2048) for prompt in group)
-            rows = max(min(self.budget.rows, len(group), self.budget.held_tokens // longest), 1)
-            for index, result in generate(path(self.model, self.budget, rows, shared), group, decoding):
-                yield places[index], result
+        if self.model.config.is_encoder_decoder:
+            # Its reply is no continuation of its prompt, so after running out of memory it starts again.
+            replies = [Reply(reply.prompt) for reply in replies]
+        extents = [batches.Extent(reply.length, reply.room) for reply in replies]
+        yield from generate(path(self.model, self.budget, extents), replies, decoding)
 
     def _check_vocabulary(self, sequences: Iterable[Tokens]) -> None:
         """On CUDA an unknown token would end the process with a device-side assertion."""
@@ -110,6 +137,11 @@ class Engine:
 
     def _by_length(self, lengths: list[int]) -> tuple[list[int], list[int]]:
         short = [index for index, length in enumerate(lengths) if length <= self._shareable_length]
+        if len(short) < len(lengths) and not self._plain:
+            self.log(
+                f"{len(lengths) - len(short)} sequences take a slower path, one at a time, because beyond "
+                f"{self._shareable_length} tokens this model's positions depend on the rest of the batch."
+            )
         return short, sorted(set(range(len(lengths))) - set(short))
 
     def _surviving(
@@ -141,10 +173,11 @@ class Engine:
                     "The model ran out of memory on a single item, even with the smallest batch. "
                     "Set a smaller `max_length` or `dtype`, or `device_map: auto`. Finished items are kept."
                 )
-            logger.warning("Out of memory. Going on with %d tokens per pass.", self.budget.tokens)
+            self.log(f"Out of memory. Going on with {self.budget.tokens} tokens per pass.")
 
     def _first_right(
         self,
+        work: str,
         fast: list[type[Path]],
         plain: type[Path],
         values_of: Callable[[type[Path]], verification.Values],
@@ -154,14 +187,22 @@ class Engine:
         with torch.inference_mode():
             # Through `_surviving`, since memory can run out here as anywhere else.
             ((_, reference),) = self._surviving(lambda _: enumerate([values_of(plain)]), [plain], [0])
+            chosen, reasons = plain, []
             for path in fast:
                 try:
                     if verification.agrees(values_of(path), reference, self.model.dtype):
-                        return path
-                    logger.info("The %s path disagrees with the plain one on this model.", path.name)
+                        chosen = path
+                        break
+                    reasons.append(f"its answers were wrong with {path.title}")
+                except UnsupportedModelError as error:
+                    reasons.append(str(error))
                 except Exception as error:  # However an unknown architecture objects, a slower path remains.
-                    logger.info("The %s path does not suit this model: %s", path.name, error)
-        return plain
+                    reasons.append(f"it failed with {path.title} ({' '.join(str(error).split())[:160]})")
+        if reasons:
+            self.log(
+                f"{work} takes a slower path, {chosen.title}, because {'; '.join(dict.fromkeys(reasons))}."
+            )
+        return chosen
 
 
 def _shareable_length(config: Any) -> float:

@@ -2,9 +2,11 @@
 
 import ctypes
 import gc
+import math
 import platform
 from functools import cache
 
+import numpy as np
 import torch
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -26,6 +28,15 @@ def trim_heap() -> None:
     """Weights are allocated by the loader's threads, whose freed memory no other thread would reuse."""
     if libc := _glibc():
         libc.malloc_trim(0)
+
+
+def lazy_zeros(shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
+    """On the CPU, it takes no memory until it is written to."""
+    if not like.is_cpu:
+        return like.new_zeros(shape)
+    size = math.prod(shape) * like.itemsize
+    memory = torch.from_numpy(np.zeros(size + 64, dtype=np.uint8))
+    return memory[-memory.data_ptr() % 64 :][:size].view(like.dtype).view(shape)  # aligned to cache lines
 
 
 def free_memory() -> None:

@@ -23,7 +23,8 @@ _LONG_BRANCH = 24  # tokens; longer than an option's label, shorter than a quest
 
 
 class Scorer(ABC):
-    name: ClassVar[str]
+    name: ClassVar[str]  # in the tables
+    title: ClassVar[str]  # in messages
 
     def __init__(self, model: Any, budget: Budget) -> None:
         self.model = model
@@ -74,6 +75,7 @@ class PlainScorer(Scorer):
     """One sequence at a time, exactly as the model's authors run it."""
 
     name = "plain"
+    title = "one option at a time"
 
     def score(self, spans: Sequence[Span]) -> Iterator[tuple[int, LogProbs]]:
         device = self.model.device
@@ -95,6 +97,7 @@ class SharedEncoderScorer(Scorer):
     """Encodes each context once, and decodes its continuations together."""
 
     name = "shared_encoder"
+    title = "a shared encoder"
 
     def score(self, spans: Sequence[Span]) -> Iterator[tuple[int, LogProbs]]:
         device = self.model.device
@@ -136,6 +139,7 @@ class TreeScorer(Scorer):
     """Packs the branches of many prompts into each forward pass."""
 
     name = "prefix_tree"
+    title = "a prefix tree"
 
     def __init__(self, model: Any, budget: Budget) -> None:
         super().__init__(model, budget)
@@ -155,6 +159,7 @@ class ForkedCacheScorer(Scorer):
     """Runs each edge of the tree on a copy of the model's own cache."""
 
     name = "forked_cache"
+    title = "copies of the model's cache"
 
     def score(self, spans: Sequence[Span]) -> Iterator[tuple[int, LogProbs]]:
         tree = build_tree([s.tokens[:-1] for s in spans], [s.start - 1 for s in spans])
@@ -192,6 +197,7 @@ class SteppedCacheScorer(ForkedCacheScorer):
     """Shares a context between its options, for state-space layers that resume only one token at a time."""
 
     name = "stepped_cache"
+    title = "the model's cache, one token at a time"
 
     def score(self, spans: Sequence[Span]) -> Iterator[tuple[int, LogProbs]]:
         for indices in _by_context(spans):

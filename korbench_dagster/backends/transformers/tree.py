@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 
 Tokens = NDArray[np.int64]
 NO_TOKENS: Tokens = np.empty(0, dtype=np.int64)
-_SMALLEST_GROUP = 8  # a smaller batch of its own would cost more than sharing saves
 
 
 class Span(NamedTuple):
@@ -24,24 +22,6 @@ def shared_length(a: Tokens, b: Tokens) -> int:
     length = min(len(a), len(b))
     differences = np.flatnonzero(a[:length] != b[:length])
     return int(differences[0]) if len(differences) else length
-
-
-def group_by_prefix(sequences: Sequence[Tokens], least: int | None) -> list[tuple[int, list[int]]]:
-    """Runs of neighbours that open with `least` or more of the same tokens, as (that length, indices).
-
-    The other sequences form one last group with a length of 0.
-    """
-    if least is None:
-        return [(0, list(range(len(sequences))))]
-    shared = [shared_length(a[:-1], b[:-1]) for a, b in pairwise(sequences)]
-    bounds = [0, *(i + 1 for i, length in enumerate(shared) if length < least), len(sequences)]
-    groups, rest = [], list[int]()
-    for start, stop in pairwise(bounds):
-        if stop - start >= _SMALLEST_GROUP:
-            groups.append((min(shared[start : stop - 1]), list(range(start, stop))))
-        else:
-            rest += range(start, stop)
-    return [*groups, (0, rest)] if rest else groups
 
 
 class Block(NamedTuple):

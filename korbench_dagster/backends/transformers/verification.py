@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from korbench_dagster.backends.transformers.batches import Batch
+from korbench_dagster.backends.transformers.batches import Batch, Extent
+from korbench_dagster.backends.transformers.budget import Budget
 from korbench_dagster.backends.transformers.scorers import Scorer
 from korbench_dagster.backends.transformers.tree import Span, Tokens
 from korbench_dagster.backends.transformers.walker import to_device
@@ -18,11 +19,11 @@ Values = NDArray[np.float64]
 _LONGEST_PROBED_WINDOW = 128
 
 
-def probe_sequences(model: Any) -> list[Tokens]:
+def probe_sequences(model: Any, longer_by: int = 0) -> list[Tokens]:
     """Sequences that fork early and late. They outrun a sliding window where that is cheap."""
     config = model.config.get_text_config(decoder=True)
     window = getattr(config, "sliding_window", None) or 0
-    length = 12 + (window if window <= _LONGEST_PROBED_WINDOW else 0)
+    length = 12 + longer_by + (window if window <= _LONGEST_PROBED_WINDOW else 0)
     length = min(length, (getattr(config, "max_position_embeddings", None) or 10**6) - 12)
     random = np.random.default_rng(0)
 
@@ -44,8 +45,9 @@ def scorer_values(scorer: Scorer, sequences: list[Tokens]) -> Values:
     return np.concatenate([found[index] for index in range(len(spans))])
 
 
-def batch_values(batch: Batch, sequences: list[Tokens]) -> Values:
+def batch_values(path: type[Batch], model: Any, budget: Budget, sequences: list[Tokens]) -> Values:
     """The logits after each sequence's last three tokens. Where there are several rows, one leaves."""
+    batch = path(model, budget, [Extent(len(tokens), 0) for tokens in sequences])
     if batch.is_single:
         return np.concatenate(
             [_drive(batch, [tokens]) for tokens in (sequences[2], sequences[1])], axis=0

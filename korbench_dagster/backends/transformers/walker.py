@@ -4,8 +4,7 @@ The walk is depth first, so the only keys worth holding are those on the path to
 therefore bounded by the longest sequence, however many there are.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from korbench_dagster.backends.transformers import cpu_kernels
+from korbench_dagster.backends.transformers import compiled, cpu_kernels
 from korbench_dagster.backends.transformers.attention import (
     KeysAndValues,
     Layer,
@@ -28,8 +27,6 @@ from korbench_dagster.backends.transformers.budget import Budget
 from korbench_dagster.backends.transformers.tree import NO_TOKENS, Block, Tokens, Tree, build_tree
 
 _LARGE_BLOCK = 10_000  # queries times keys; below it, one fused call beats a call per head
-# Told, per layer, the keys and values of the path that ends at a block's last node.
-PathListener = Callable[[Layer, int, Tensor, Tensor], None]
 
 
 def to_device(array: Tokens, device: torch.device) -> Tensor:
@@ -44,7 +41,6 @@ class Walker:
         self.budget = budget
         self.path = KeysAndValues()
         self._held = NO_TOKENS
-        self._last_mlp = _last_feed_forward(model)
 
     def forget(self) -> None:
         self.path, self._held = KeysAndValues(), NO_TOKENS
@@ -53,9 +49,7 @@ class Walker:
         """A tree that starts from the path which the last one left behind."""
         return build_tree(sequences, first_outputs, self._held)
 
-    def walk(
-        self, tree: Tree, stops: Sequence[int], listener: PathListener | None = None
-    ) -> Iterator[tuple[Tokens, Tensor]]:
+    def walk(self, tree: Tree, stops: Sequence[int]) -> Iterator[tuple[Tokens, Tensor]]:
         """Yields, for each forward pass, the output nodes in it and their logits."""
         self._held = NO_TOKENS  # A walk that is cut short leaves nothing usable.
         wanted = np.unique(np.concatenate(tree.outputs))
@@ -69,10 +63,9 @@ class Walker:
             by_size = sorted(prepared, key=lambda one: -one.mask.visible.numel())
             for one in by_size[: cpu_kernels.BLOCKS_PER_PASS]:
                 one.is_large = one.mask.visible.numel() >= _LARGE_BLOCK
-            current = _TreePass(self.path, prepared, listener)
+            current = _TreePass(self.path, prepared)
             tokens, positions = (to_device(a[start:stop], device) for a in (tree.tokens, tree.depth))
-            with _only_rows(self._last_mlp, to_device(keep, device)):
-                logits = run_pass(self.model, current, tokens, positions, keep.tolist())
+            logits = run_pass(self.model, current, tokens, positions, keep.tolist())
             if len(nodes):
                 yield nodes, logits
         self._held = tree.last_path
@@ -124,13 +117,10 @@ def _prepare(tree: Tree, block: Block, wanted: Tokens, device: torch.device) -> 
 class _TreePass(Pass):
     path: KeysAndValues
     blocks: list[_PreparedBlock]
-    listener: PathListener | None
 
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        heads, key_heads = query.shape[0], key.shape[0]
-        grouped = query.unflatten(0, (key_heads, heads // key_heads))
         result = (query.new_zeros if layer.is_last else query.new_empty)(
-            query.shape[1], heads, value.shape[-1]
+            query.shape[1], len(query), value.shape[-1]
         )
         longest = max(len(prepared.block.keys) for prepared in self.blocks)
         keys, values = self.path.reserve(layer.index, longest, key, value)
@@ -141,10 +131,9 @@ class _TreePass(Pass):
             first = length - (block.stop - block.start)
             keys[:, first:length], values[:, first:length] = key[:, own], value[:, own]
             if prepared.has_outputs or not layer.is_last:
-                into = result[own].unflatten(1, (key_heads, -1)).permute(1, 2, 0, 3)
-                _attend_block(layer, prepared, grouped[:, :, own], keys[:, :length], values[:, :length], into)
-            if self.listener is not None:
-                self.listener(layer, block.stop - 1, keys[:, :length], values[:, :length])
+                _attend_block(
+                    layer, prepared, query[:, own], keys[:, :length], values[:, :length], result[own]
+                )
             if prepared.moved_from is not None:
                 moved = prepared.moved_from.to(key.device)
                 target = slice(prepared.moved_to, prepared.moved_to + len(moved))
@@ -155,10 +144,15 @@ class _TreePass(Pass):
 def _attend_block(
     layer: Layer, prepared: _PreparedBlock, query: Tensor, keys: Tensor, values: Tensor, into: Tensor
 ) -> None:
-    """`query` and `into` are (key heads, query heads of each, tokens, size)."""
+    """`query` is (heads, tokens, size), and `into` is (tokens, heads, size)."""
     mask = prepared.mask.for_layer(layer, query)
+    first_masked = 0 if layer.window else prepared.common_keys
+    if compiled.suits(query):
+        into.copy_(compiled.Attention.masked(layer, query, keys, values, mask, first_masked))
+        return
+    query, into = query.unflatten(0, (len(keys), -1)), into.unflatten(1, (len(keys), -1)).permute(1, 2, 0, 3)
     if prepared.is_large and layer.softcap is None and cpu_kernels.suits(query):
-        mask = mask if layer.window else mask[:, prepared.common_keys :]
+        mask = mask[:, first_masked:]
         scale = layer.scale or query.shape[-1] ** -0.5
         for head in range(len(keys)):
             into[head] = cpu_kernels.attend(query[head], keys[head], values[head], mask, scale)
@@ -166,29 +160,3 @@ def _attend_block(
         # Query heads that share a key head form one batch entry, so keys are broadcast and never copied.
         keys, values = (x[:, None].expand(-1, query.shape[1], -1, -1) for x in (keys, values))
         into.copy_(masked_attention(layer, query, keys, values, mask))
-
-
-def _last_feed_forward(model: Any) -> torch.nn.Module | None:
-    """The last layer's dense feed-forward block, whose result matters only where logits are needed."""
-    decoder = model.get_decoder()
-    layers = getattr(decoder, "layers", None) or getattr(decoder, "h", None)
-    mlp = getattr(layers[-1], "mlp", None) if layers else None
-    return mlp if type(mlp).__name__.endswith("MLP") else None
-
-
-@contextmanager
-def _only_rows(module: torch.nn.Module | None, rows: Tensor) -> Iterator[None]:
-    if module is None:
-        yield
-        return
-    whole: list[Tensor] = []
-
-    def narrow(_: torch.nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        whole.append(arguments[0])
-        return (arguments[0][:, rows.to(arguments[0].device)], *arguments[1:])
-
-    def widen(_: torch.nn.Module, __: Any, output: Tensor) -> Tensor:
-        return output.new_zeros(whole.pop().shape).index_copy_(1, rows.to(output.device), output)
-
-    with module.register_forward_pre_hook(narrow), module.register_forward_hook(widen):
-        yield

@@ -9,7 +9,7 @@ import torch
 from korbench_dagster.backends.transformers import cpu_kernels, scorers
 from korbench_dagster.backends.transformers.engine import Engine
 from korbench_dagster.backends.transformers.generation import Decoding, Prompt
-from korbench_dagster.backends.transformers.tree import Span, group_by_prefix
+from korbench_dagster.backends.transformers.tree import Span
 from korbench_dagster.core.errors import KorbenchError
 from tests.backends.transformers.support import direct_generation, direct_score
 from tests.backends.transformers.token_requests import (
@@ -64,8 +64,6 @@ def test_long_shared_shots_change_no_score_and_no_reply(family):
     expected_scores = [direct_score(model, *span) for span in spans]
     expected_replies = [direct_generation(model, prompt.tokens, prompt.max_tokens) for prompt in prompts]
     engine = Engine(model, batch_size=4)
-    groups = group_by_prefix(sequences, engine.budget.least_shared)
-    assert [(shared, len(places)) for shared, places in groups] == [(300, 9), (260, 8), (0, 2)]
     assert scores(engine, spans) == pytest.approx(expected_scores, abs=5e-4)
     assert generations(engine, prompts) == expected_replies
 
