@@ -16,6 +16,9 @@ MARKERS = [
     ("<|channel>thought\n", "<channel|>"),
     ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
     ("analysis", "assistantfinal"),
+    ("<unused94>thought\n", "<unused95>"),
+    ("<|inner_prefix|>", "<|inner_suffix|>"),
+    ("Here are my reasoning steps:\n", "[BEGIN FINAL RESPONSE]"),
 ]
 
 
@@ -51,3 +54,37 @@ def test_a_block_that_the_prompt_opened():
     assert not opens_thinking("<|im_start|>assistant\n<think>\n\n</think>\n\n")
     assert split_thinking("정답: A", already_open=True) == Split("정답: A", "", True)
     assert split_thinking("A <think>음</think>", already_open=True).answer == ""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "/think\n정답: A<|im_end|>\n<|im_start|>assistant\nB",
+        "/think\n정답: A<|im_end|>\n<|im_start|>assistant\nB<|im_end|><|endofturn|>C",
+        "<|im_start|>assistant/think\n정답: A<|im_end|>\n<|im_start|>assistant\nB<|stop|>",
+        "정답: A<|im_end|>\n<|im_start|>assistant\nB",
+        "/think\n정답: A\nassistant\nB",
+        "Here is my thought process:\n정답: A\nHere is my response:\nB",
+    ],
+)
+def test_thinking_without_tags(text):
+    assert split_thinking(text) == Split("정답: A", "B", False)
+
+
+def test_thinking_without_tags_may_be_unfinished_or_opened_by_the_prompt():
+    for text in ("/think\n정답: A", "/think\n정답: A<|im_end|>\n", "Here is my thought process: 정답: A"):
+        assert split_thinking(text) == Split("정답: A", "", True)
+    assert opens_thinking("<|im_start|>assistant/think\n")
+    assert not opens_thinking("질문입니다. /think")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "/think 명령을 쓰세요.",
+        "역할은 둘입니다.\nassistant\nuser",
+        "B<|im_end|>\n<|im_start|>user\n왜?<|im_end|>\n<|im_start|>assistant\nC",
+    ],
+)
+def test_what_only_resembles_a_message_of_thinking_is_an_answer(text):
+    assert split_thinking(text) == Split(None, text, False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from korbench_dagster.core.records import RawReply, Request, Response, Status
-from korbench_dagster.core.thinking import THINKING_TOKEN, opens_thinking, split_thinking
+from korbench_dagster.core.thinking import END_OF_TURN, THINKING_TOKEN, opens_thinking, split_thinking
 
 
 def with_thinking_inline(request: Request, response: Response, stops: Sequence[str]) -> Response:
@@ -15,7 +15,8 @@ def with_thinking_inline(request: Request, response: Response, stops: Sequence[s
     raw = response.raw or RawReply(text=response.text, reached_cap=response.status == "cut_off")
     text = raw.text or ""
     split = split_thinking(text)
-    start = len(text) - len(split.answer) if text.endswith(split.answer) else 0
+    is_answer_first = split.thinking is not None and text.startswith(split.answer)
+    start = 0 if is_answer_first and not text.endswith(split.answer) else max(text.rfind(split.answer), 0)
     stop = first_stop(split.answer, stops, request.plain_stop if raw.is_plain else ())
     kept = raw.text if stop is None else text[: start + stop[0]]
     return replace(response, status=_status(raw, split.unfinished, stop is not None), text=kept)
@@ -26,6 +27,9 @@ def with_thinking_apart(request: Request, response: Response, stops: Sequence[st
     raw = response.raw
     if raw is None:
         return with_thinking_inline(request, response, stops)
+    if ends := [(raw.text or "").index(token) for token in END_OF_TURN if token in (raw.text or "")]:
+        # An earlier engine did not know these ends, and let the model run on.
+        raw = replace(raw, text=(raw.text or "")[: min(ends)], reached_cap=False)
     thinking, answer, unfinished = split_raw(raw, response.prompt or "")
     stop = first_stop(answer, stops, request.plain_stop if raw.is_plain else ())
     text = answer if stop is None else answer[: stop[0]]

@@ -11,6 +11,9 @@ _MARKERS = {
     r"<\|(?:begin_of_thought|start_thinking)\|>": r"<\|(?:end_of_thought|end_thinking)\|>",
     r"<\|think\|>": r"<\|content\|>",  # Solar Open
     r"<\|channel>thought": r"<channel\|>",  # Gemma
+    r"<unused94>thought": r"<unused95>",  # MedGemma
+    r"<\|inner_prefix\|>": r"<\|inner_suffix\|>",  # Apertus
+    r"\AHere are my reasoning steps:": r"\[BEGIN FINAL RESPONSE\]",  # Apriel
     r"<\|channel\|>analysis<\|message\|>": r"<\|channel\|>final<\|message\|>",  # gpt-oss
     r"(?-i:\Aanalysis(?=[A-Z가-힣]))": r"(?-i:assistantfinal)",  # the same, without its special tokens
 }
@@ -18,7 +21,25 @@ _OPENING = re.compile("|".join(_MARKERS), re.IGNORECASE)
 _CLOSING = re.compile("|".join(_MARKERS.values()), re.IGNORECASE)
 # The special tokens that those markers are made of, which decoding must keep.
 THINKING_TOKEN = re.compile(
-    r"think|thought|reasoning|<\|?channel\|?>|<\|(?:message|content)\|>", re.IGNORECASE
+    r"think|thought|reasoning|<\|?channel\|?>|<\|(?:message|content|inner_...fix)\|>|<unused9[45]>",
+    re.IGNORECASE,
+)
+# For each way in which templates name their switch, the variables that turn thinking on and off.
+THINKING_SWITCHES: tuple[dict[bool, dict[str, bool]], ...] = (
+    {True: {"enable_thinking": True}, False: {"enable_thinking": False}},
+    {True: {"force_reasoning": True}, False: {"skip_reasoning": True}},  # HyperCLOVA X
+    {True: {"thinking": True}, False: {"thinking": False}},  # DeepSeek, Granite
+)
+
+# HyperCLOVA X SEED Think has no tags. It thinks in a message of its own, and answers in the next.
+END_OF_MESSAGE, END_OF_TURN = "<|im_end|>", ("<|endofturn|>", "<|stop|>")
+_THINKING_MESSAGE = re.compile(r"\s*(?:(?:<\|im_start\|>)?assistant)?/think[ \t]*\r?\n")
+_NEXT_MESSAGE = re.compile(r"<\|im_end\|>\s*<\|im_start\|>assistant(?:\s+|\Z)")
+_NEXT_MESSAGE_BARE = re.compile(r"\nassistant\r?\n\s*")  # from a server that drops special tokens
+_END = re.compile("|".join(map(re.escape, (END_OF_MESSAGE, *END_OF_TURN))))
+# Granite 3.2 has none either.
+_ANNOUNCED = re.compile(
+    r"\s*Here(?: is|'s) my thought process:(.*?)(?:(Here(?: is|'s) my response:)\s*(.*))?", re.DOTALL
 )
 
 
@@ -30,6 +51,8 @@ class Split(NamedTuple):
 
 def split_thinking(text: str, *, already_open: bool = False) -> Split:
     """Splits at the last closing tag. The opening tag may be absent, since templates put it in the prompt."""
+    if split := _split_untagged(text):
+        return split
     closings = list(_CLOSING.finditer(text))
     if _OPENING.search(text, closings[-1].end() if closings else 0) or (already_open and not closings):
         return Split(_without_tags(text), "", True)
@@ -46,7 +69,23 @@ def split_thinking(text: str, *, already_open: bool = False) -> Split:
 def opens_thinking(prompt: str) -> bool:
     """Whether the prompt ends just inside a thinking block."""
     tail = prompt.rstrip()[-64:]
-    return any(match.end() == len(tail) for match in _OPENING.finditer(tail))
+    return tail.endswith("assistant/think") or any(
+        match.end() == len(tail) for match in _OPENING.finditer(tail)
+    )
+
+
+def _split_untagged(text: str) -> Split | None:
+    if announced := _ANNOUNCED.fullmatch(text):
+        return Split(announced[1].strip(), announced[3] or "", not announced[2])
+    opening = _THINKING_MESSAGE.match(text)
+    start = opening.end() if opening else 0
+    if end := _END.search(text, start):
+        closing = _NEXT_MESSAGE.match(text, end.start())
+    else:
+        closing = _NEXT_MESSAGE_BARE.search(text, max(start - 1, 0)) if opening else None
+    if closing and (opening or not _CLOSING.search(text, 0, closing.start())):
+        return Split(text[start : closing.start()].strip(), _END.split(text[closing.end() :])[0], False)
+    return Split(_END.split(text[start:])[0].strip(), "", True) if opening else None
 
 
 def _without_tags(thinking: str) -> str:

@@ -17,6 +17,7 @@ from korbench_dagster.backends.local.settings import CheckpointSettings
 from korbench_dagster.backends.local.steps import steps_of
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Kind, Request
+from korbench_dagster.core.thinking import THINKING_SWITCHES
 
 C = TypeVar("C", bound=CheckpointSettings)
 
@@ -113,7 +114,12 @@ class CheckpointBackend(Backend[C]):
 
     @property
     def thinks(self) -> bool:
-        return self.settings.chat_template_kwargs.get("enable_thinking", self.settings.thinking) is True
+        variables = self.settings.chat_template_kwargs
+        for switch in THINKING_SWITCHES:
+            for is_on, setting in switch.items():
+                if setting.items() <= variables.items():
+                    return is_on
+        return self.settings.thinking is True
 
     def samples(self, request: Request) -> bool:
         return bool(self.settings.temperature_for(request)) and self.settings.top_k != 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from korbench_dagster.backends.base import Job
+from korbench_dagster.backends.base import Identity, Job
 from korbench_dagster.backends.local.backend import CheckpointBackend
 from korbench_dagster.backends.replies import with_thinking_apart
 from korbench_dagster.backends.transformers.settings import TransformersSettings
@@ -22,6 +22,11 @@ class TransformersBackend(CheckpointBackend[TransformersSettings]):
     engine_version = ENGINE_VERSION
     _runner: "Runner | None" = None
 
+    @classmethod
+    def as_sent(cls, identity: Identity) -> Identity:
+        sent = super().as_sent(identity)
+        return {name: value for name, value in sent.items() if name != "min_p" or sent["temperature"]}
+
     def finish(self, request: Request, response: Response) -> Response:
         return with_thinking_apart(request, response, self.settings.stop)
 
@@ -35,7 +40,7 @@ class TransformersBackend(CheckpointBackend[TransformersSettings]):
             if self.parts() != parts:
                 self.close()
                 raise KorbenchError(f"{self.settings.model} changed while it was being loaded. Run again.")
-        yield from self._runner.answer(requests)
+        yield from self._runner.answer(requests, job.log)
 
     def close(self) -> None:
         if self._runner is not None:

@@ -1,6 +1,6 @@
 """Loading a model onto the devices that it has been given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
@@ -96,13 +96,38 @@ def _load_tokenizer(source: Checkpoint, settings: TransformersSettings) -> Any:
     try:
         tokenizer = from_files() if tokenizer is None else tokenizer
     except ValueError as error:
-        if source.folder is None or has_tokenizer(source.folder) or "trust_remote_code" in str(error):
+        if "trust_remote_code" in str(error):
             raise
-        raise unusable from error
-    # Without its files, a tokenizer of some families loads with an empty vocabulary.
-    if len(tokenizer.encode("가 a 1", add_special_tokens=False)) < 2 or len(tokenizer) < 16:
+        tokenizer = _from_sentencepiece(source)
+        if tokenizer is None and (source.folder is None or has_tokenizer(source.folder)):
+            raise
+    if not _has_words(tokenizer) and not _has_words(tokenizer := _from_sentencepiece(source)):
         raise unusable
     return tokenizer
+
+
+def _has_words(tokenizer: Any) -> bool:
+    """Without its files, a tokenizer of some families loads with an empty vocabulary."""
+    if tokenizer is None:
+        return False
+    return len(tokenizer.encode("가 a 1", add_special_tokens=False)) >= 2 and len(tokenizer) >= 16
+
+
+def _from_sentencepiece(source: Checkpoint) -> Any:
+    """AutoTokenizer looks for spiece.model only under some of the architectures that have one."""
+    from transformers.models.auto.tokenization_auto import get_tokenizer_config, tokenizer_class_from_name
+    from transformers.utils.hub import cached_file
+
+    place = {"revision": source.commit}
+    try:
+        file = cached_file(source.location, "spiece.model", **place)
+    except OSError:
+        return None
+    named = get_tokenizer_config(source.location, revision=source.commit).get("tokenizer_class")
+    loader: Any = (
+        named and tokenizer_class_from_name(named.removesuffix("Fast"))
+    ) or transformers.AutoTokenizer
+    return loader.from_pretrained(source.location, vocab_file=file, **place)
 
 
 def _load_weights(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]) -> Any:
@@ -111,13 +136,18 @@ def _load_weights(parts: Parts, settings: TransformersSettings, placement: dict[
         "trust_remote_code": settings.trust_remote_code,
     }
     config = transformers.AutoConfig.from_pretrained(parts.weights.location, **options)
-    loader: Any = (
-        transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
-    )
+    quantization = _quantization_of(config)
+    if quantization and not _knows_quantization(quantization):
+        # transformers would only warn, and read the packed numbers as if they were the weights.
+        method = quantization.get("quant_method", "an unnamed method")
+        raise KorbenchError(
+            f"{settings.model} is quantized with {method}, which transformers cannot read. "
+            "Use `backend: vllm`, or a checkpoint that is not quantized."
+        )
     # Without accelerate, which a `device_map` needs, the weights pass through main memory on their way.
     is_moved = "max_memory" not in placement and find_spec("accelerate") is None
     options |= {} if is_moved else placement
-    model, report = loader.from_pretrained(
+    model, report = _loader_for(config).from_pretrained(
         parts.weights.location,
         dtype=getattr(torch, parts.dtype),
         output_loading_info=True,
@@ -128,7 +158,44 @@ def _load_weights(parts: Parts, settings: TransformersSettings, placement: dict[
             f"{settings.model} lacks {len(missing)} weights, such as {missing[0]}, which would be random. "
             "Use a complete checkpoint of a language model."
         )
+    model.stored_quantization = quantization and quantization.get("quant_method", "bitsandbytes")
     return model.to(placement["device_map"]) if is_moved else model
+
+
+def _loader_for(config: Any) -> Any:
+    if config.is_encoder_decoder:
+        return transformers.AutoModelForSeq2SeqLM
+    own_classes = getattr(config, "auto_map", None) or {}
+    is_causal = (
+        type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in own_classes
+    )
+    sees_images = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if not is_causal and (sees_images or "AutoModelForImageTextToText" in own_classes):
+        return transformers.AutoModelForImageTextToText  # Given only text, it is a causal language model.
+    return transformers.AutoModelForCausalLM
+
+
+def _knows_quantization(quantization: Mapping[str, Any]) -> bool:
+    from transformers.quantizers.auto import AutoHfQuantizer
+
+    try:
+        return bool(AutoHfQuantizer.supports_quant_method(quantization))
+    except ValueError:
+        return False
+
+
+def _quantization_of(config: Any) -> Any:
+    return getattr(config, "quantization_config", None) or getattr(
+        config.get_text_config(decoder=True), "quantization_config", None
+    )
+
+
+def describe_quantization(model: Any) -> str:
+    if not (method := getattr(model, "stored_quantization", None)):
+        return ""
+    if _quantization_of(model.config) and getattr(model, "is_quantized", False):
+        return f", quantized with {method}"
+    return f", unpacked from {method}, since this machine has no kernels for it"
 
 
 def _merge_adapter(model: Any, adapter: Checkpoint) -> Any:
@@ -159,6 +226,8 @@ def _detach_from_files(model: Any) -> None:
 def _explain(error: Exception) -> str:
     if "trust_remote_code" in str(error):
         return "it brings its own code. If you trust that code, set `trust_remote_code: true`."
+    if isinstance(error, ImportError):
+        return f"it needs a package that is missing or too old. {_in_short(error)}."
     if is_out_of_memory(error) or "offload" in str(error):
         return "it does not fit in memory. Set a smaller `dtype`, or `device_map: auto` to use several GPUs."
     return f"{_in_short(error)}. Check that its files are whole or, for a Hub model, can be downloaded."

@@ -1,7 +1,7 @@
 """Turning requests into tokens, and tokens back into replies."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -15,7 +15,7 @@ from korbench_dagster.backends.transformers.settings import TransformersSettings
 from korbench_dagster.backends.transformers.tree import Span, Tokens, shared_length
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import RawReply, Request
-from korbench_dagster.core.thinking import opens_thinking
+from korbench_dagster.core.thinking import END_OF_MESSAGE, END_OF_TURN, THINKING_SWITCHES, opens_thinking
 
 _TAIL_CHARACTERS = 200
 _SETTLED_TOKENS = 12
@@ -34,7 +34,12 @@ class Fitted:
 
 class Prompter:
     def __init__(
-        self, tokenizer: Any, settings: TransformersSettings, window: int | None, is_causal: bool
+        self,
+        tokenizer: Any,
+        settings: TransformersSettings,
+        window: int | None,
+        is_causal: bool,
+        end_tokens: frozenset[int] = frozenset(),
     ) -> None:
         self._tokenizer = tokenizer
         self._settings = settings
@@ -48,12 +53,29 @@ class Prompter:
         # An end token belongs after an encoder's input, but never inside a causal prompt.
         self._opening, self._closing = framed[:start], [] if is_causal else framed[start + len(bare) :]
         self._special = {i: t.content for i, t in tokenizer.added_tokens_decoder.items() if t.special}
+        added = tokenizer.get_added_vocab()
+        self.end_tokens = end_tokens | {added[token] for token in END_OF_TURN if token in added}
+        # Where thinking is a message of its own, the token that ends a message ends only the answer.
+        self._answer_ends: frozenset[int] = frozenset()
+        if "assistant/think" in str(tokenizer.chat_template):
+            self._answer_ends = self.end_tokens & {added.get(END_OF_MESSAGE)}
+            self.end_tokens -= self._answer_ends
 
     @cached_property
     def _template(self) -> str:
         """Some templates print today's date, which would change the prompt, and the answers, every day."""
         template: str = self._tokenizer.get_chat_template()
         return _TODAY.sub(lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), template)
+
+    @cached_property
+    def _thinking_switch(self) -> Mapping[bool, Mapping[str, bool]] | None:
+        """The variables with which this template turns thinking on and off."""
+        turn = Request(item_id="", prompt="?").messages(self._settings.system_prompt)
+        others = self._settings.chat_template_kwargs
+        for switch in THINKING_SWITCHES:
+            if len({self._apply_template(turn, others | switch[is_on]) for is_on in (True, False)}) > 1:
+                return switch
+        return None
 
     def uses_template(self, request: Request) -> bool:
         if self._settings.chat_template is not None:
@@ -96,11 +118,13 @@ class Prompter:
 
     def stop_check(self, request: Request, context: str) -> Callable[[list[int]], bool] | None:
         stops = self._settings.stop + (() if self.uses_template(request) else request.plain_stop)
-        if not stops:
+        if not stops and not self._answer_ends:
             return None
-        reach = max(len(stop.encode()) for stop in stops) + 2
+        reach = max((len(stop.encode()) for stop in stops), default=0) + 2
 
         def should_stop(tokens: list[int]) -> bool:
+            if tokens[-1] in self._answer_ends:
+                return not split_raw(self.raw_reply(request, tokens), context)[2]
             spoken = [token for token in tokens[-reach:] if token not in self._special]
             tail = self._tokenizer.decode(spoken, clean_up_tokenization_spaces=False)
             is_near = any(stop in tail for stop in stops) or tokens[-1] in self._special
@@ -132,23 +156,17 @@ class Prompter:
     def _render(self, request: Request) -> str:
         settings = self._settings
         if not self.uses_template(request):
+            if settings.thinking and request.kind == "generate":
+                raise KorbenchError(
+                    f"`thinking: true` has no effect on {settings.model}, which is asked without a chat "
+                    "template. Remove `thinking`."
+                )
             has_preface = settings.system_prompt and request.kind == "generate"
             return f"{settings.system_prompt}\n\n{request.text}" if has_preface else request.text
         thinking = False if request.kind == "likelihood" else settings.thinking
-        switch = {} if thinking is None else {"enable_thinking": thinking}
-        options = {"chat_template": self._template, **switch, **settings.chat_template_kwargs}
-        try:
-            text: str = self._tokenizer.apply_chat_template(
-                request.messages(settings.system_prompt),
-                tokenize=False,
-                add_generation_prompt=True,
-                **options,
-            )
-        except TemplateError as error:
-            raise KorbenchError(
-                f"The chat template of {settings.model} refused the prompt: {error}. "
-                "Remove `system_prompt`, or set `chat_template: false`."
-            ) from error
+        switch = None if thinking is None else self._thinking_switch
+        variables = {**(switch[bool(thinking)] if switch else {}), **settings.chat_template_kwargs}
+        text = self._apply_template(request.messages(settings.system_prompt), variables)
         if thinking is False and opens_thinking(text):
             purpose = (
                 "options cannot be scored there"
@@ -159,6 +177,25 @@ class Prompter:
                 f"The chat template of {settings.model} always opens a thinking block, so {purpose}. "
                 "Use `protocol: generate` with thinking on, or set `chat_template: false`."
             )
+        if request.kind == "generate" and thinking is not None and not switch and not opens_thinking(text):
+            raise KorbenchError(
+                f"The chat template of {settings.model} has no switch for thinking, so `thinking: "
+                f"{str(thinking).lower()}` has no effect. Remove `thinking`, and put any variables that "
+                "the template does have in `chat_template_kwargs`."
+            )
+        return text
+
+    def _apply_template(self, messages: list[dict[str, str]], variables: Mapping[str, Any]) -> str:
+        options = {"chat_template": self._template, **variables}
+        try:
+            text: str = self._tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, **options
+            )
+        except TemplateError as error:
+            raise KorbenchError(
+                f"The chat template of {self._settings.model} refused the prompt: {error}. "
+                "Remove `system_prompt`, or set `chat_template: false`."
+            ) from error
         return text
 
     def _encode(self, texts: list[str]) -> list[Tokens]:

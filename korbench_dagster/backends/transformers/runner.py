@@ -29,7 +29,8 @@ class Runner:
         try:
             model, tokenizer = loading.load(parts, settings, placement)
             window = loading.window_of(model, settings)
-            self.prompter = Prompter(tokenizer, settings, window, not model.config.is_encoder_decoder)
+            is_causal, ends = not model.config.is_encoder_decoder, loading.end_tokens_of(model, tokenizer)
+            self.prompter = Prompter(tokenizer, settings, window, is_causal, ends)
         except BaseException:
             self._release()
             raise
@@ -37,18 +38,26 @@ class Runner:
             model,
             batch_tokens=settings.batch_tokens,
             batch_size=settings.batch_size,
+            held_tokens=settings.cache_tokens,
             plain=settings.engine == "plain",
         )
         self._decoding = Decoding(
-            loading.end_tokens_of(model, tokenizer),
+            self.prompter.end_tokens,
             settings.temperature or 0.0,
             settings.top_p,
             settings.top_k,
             settings.seed or 0,
+            settings.min_p,
+            settings.repetition_penalty,
+            settings.presence_penalty,
         )
-        log(f"Loaded {settings.model} on {model.device} in {parts.dtype}.")
+        quantization = loading.describe_quantization(model)
+        log(f"Loaded {settings.model} on {model.device} in {parts.dtype}{quantization}.")
 
-    def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Response]]:
+    def answer(
+        self, requests: Sequence[Request], log: Callable[[str], None]
+    ) -> Iterator[tuple[int, Response]]:
+        self.engine.log = log
         order = sorted(range(len(requests)), key=lambda index: requests[index].text)
         try:
             for kind, run, size in (

@@ -1,10 +1,18 @@
 """Replies from saved models: templates, thinking, stop strings and sampling."""
 
 import pytest
+import transformers
 
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Shot
-from tests.backends.transformers.support import ask, direct_generation, generating, make_backend
+from tests.backends.transformers.support import (
+    ask,
+    direct_generation,
+    generating,
+    make_backend,
+    make_settings,
+    scoring,
+)
 from tests.tiny_models import CHAT_TEMPLATE, save_scripted_model, save_tiny_model, tiny_model, tiny_tokenizer
 
 THINKING_TEMPLATE = CHAT_TEMPLATE + "{% if enable_thinking is not false %}<think>\n{% endif %}"
@@ -134,3 +142,85 @@ def test_a_template_that_cannot_be_used_is_explained(tmp_path, template, message
     save_tiny_model(tmp_path / "model", chat_template=template)
     with pytest.raises(KorbenchError, match=message):
         ask(make_backend(tmp_path, chat_template=True), generating())
+
+
+SEED_THINK_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if force_reasoning %}{{ '<|im_start|>assistant/think\\n' }}"
+    "{% elif skip_reasoning %}{{ '<|im_start|>assistant\\n' }}{% else %}<|im_start|>assistant{% endif %}"
+)
+NEXT_MESSAGE = ["<|im_end|>", "\n<|im_start|>assistant\n"]
+
+
+@pytest.mark.parametrize("ends_messages", [False, True])
+@pytest.mark.parametrize(
+    ("thinking", "pieces", "prompt_end", "expected"),
+    [
+        (None, ["/think\n", "A?", *NEXT_MESSAGE, "B", "<|endofturn|>", "C"], "assistant", ("ok", "A?", "B")),
+        (True, ["A?", *NEXT_MESSAGE, "B", "<|stop|>", "C"], "assistant/think\n", ("ok", "A?", "B")),
+        (True, ["정답: A"], "assistant/think\n", ("cut_off", "정답: A", "")),
+        (False, ["B", "<|im_end|>", "<|endofturn|>", "C"], "assistant\n", ("ok", None, "B")),
+    ],
+)
+def test_thinking_in_a_message_of_its_own(tmp_path, ends_messages, thinking, pieces, prompt_end, expected):
+    folder = save_scripted_model(tmp_path / "model", [*pieces], SEED_THINK_TEMPLATE)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    if "<|im_end|>" in pieces:
+        tokenizer.add_special_tokens({"additional_special_tokens": ["<|im_end|>"]})
+        tokenizer.save_pretrained(folder)
+        if ends_messages:
+            ends = [2, tokenizer.convert_tokens_to_ids("<|im_end|>")]
+            transformers.GenerationConfig(eos_token_id=ends).save_pretrained(folder)
+    (response,) = ask(make_backend(tmp_path, thinking=thinking), generating())
+    assert response.prompt.endswith(prompt_end)
+    assert (response.status, response.reasoning, response.text) == expected
+    assert "C" not in response.raw.text
+
+
+@pytest.mark.parametrize(
+    ("template", "thinking"), [(CHAT_TEMPLATE, True), (CHAT_TEMPLATE, False), (None, True)]
+)
+def test_thinking_is_refused_where_the_template_has_no_switch(tmp_path, template, thinking):
+    save_tiny_model(tmp_path / "model", chat_template=template)
+    with pytest.raises(KorbenchError, match=f"`thinking: {str(thinking).lower()}` has no effect"):
+        ask(make_backend(tmp_path, thinking=thinking), generating())
+
+
+def test_a_switch_named_thinking_is_found(tmp_path):
+    save_scripted_model(
+        tmp_path / "model", ["음", "</think>", "B"], CHAT_TEMPLATE + "{{ '<think>' if thinking }}"
+    )
+    assert ask(make_backend(tmp_path, thinking=True), generating())[0].prompt.endswith("<think>")
+
+
+def test_min_p_and_penalties_count_only_where_they_have_an_effect(tmp_path):
+    save_tiny_model(tmp_path / "model")
+
+    def asked(request=generating(), **settings):  # noqa: B008
+        backend = make_backend(tmp_path, **settings)
+        return backend.as_sent(backend.identity(request.kind)), backend.request_key(request)
+
+    assert "min_p" not in make_backend(tmp_path).identity("generate")
+    assert asked() == asked(min_p=0.1) == asked(repetition_penalty=1, presence_penalty=0)
+    assert asked(repetition_penalty=1.2) != asked() != asked(presence_penalty=1)
+    assert asked(temperature=1) == asked(temperature=1, min_p=0) != asked(temperature=1, min_p=0.1)
+    assert asked(generating(temperature=0.7)) != asked(generating(temperature=0.7), min_p=0.1)
+    assert asked(scoring()) == asked(scoring(), temperature=1, min_p=0.1, presence_penalty=1)
+
+
+def test_min_p_and_penalties_reach_the_engine(tmp_path):
+    save_tiny_model(tmp_path / "model")
+
+    def text(**settings):
+        return ask(make_backend(tmp_path, **settings), generating(max_tokens=60))[0].raw.text
+
+    assert text(temperature=1) != text(temperature=1, min_p=1) == text()
+    assert text(repetition_penalty=2) != text() != text(presence_penalty=2)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"min_p": 1.5}, {"repetition_penalty": 0}, {"presence_penalty": 3}, {"cache_tokens": 0}]
+)
+def test_a_setting_out_of_its_range_is_named(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        make_settings(**setting)
