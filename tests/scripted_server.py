@@ -67,7 +67,7 @@ def echo(prompt, tokens, logprobs):
 
 
 class ScriptedServer(LoopbackServer):
-    def __init__(self, *steps):
+    def __init__(self, *steps, port=0):
         self.steps = list(steps) or [chat("A")]
         self.calls = []  # the completion calls made directly
         self.batched_calls = []  # those made as lines of a batch
@@ -80,7 +80,7 @@ class ScriptedServer(LoopbackServer):
         self._at_once = 0
         self._lock = threading.Lock()
         self._ids = itertools.count()
-        self._http = _Http(("127.0.0.1", 0), _Handler)
+        self._http = _Http(("127.0.0.1", port), _Handler)
         self._http.script = self
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
 

@@ -27,6 +27,8 @@ _BUILT_IN = {
     },
     "backends": {
         "transformers": "transformers.backend:TransformersBackend",
+        "vllm": "served.vllm:VllmBackend",
+        "llama_cpp": "served.llama_cpp:LlamaCppBackend",
         "openai": "openai.backend:OpenAIBackend",
         "replay": "replay:ReplayBackend",
         "baseline": "baseline:BaselineBackend",

@@ -66,7 +66,7 @@ class CheckpointBackend(Backend[C]):
 
     def memento(self) -> dict[str, Any] | None:
         folder = self.workspace.resolve(self.settings.model)
-        if self._gone is not None or not folder.is_dir():
+        if self._gone is not None or not folder.exists():
             return self._gone
         base = checkpoints.base_of_adapter(folder)
         own = self._locate(self.settings.model, None, checkpoints.ADAPTER_CONFIG if base else "config.json")
@@ -93,8 +93,11 @@ class CheckpointBackend(Backend[C]):
         }
         if kind == "likelihood":
             return identity | ({"chat_template": True, **template} if settings.chat_template else {})
-        decoding = settings.decoding() | {"thinking": settings.thinking, "top_k": settings.top_k}
-        return identity | {"chat_template": settings.chat_template is not False, **template, **decoding}
+        return identity | {
+            "chat_template": settings.chat_template is not False,
+            **template,
+            **settings.decoding(),
+        }
 
     @classmethod
     def as_sent(cls, identity: Identity) -> Identity:
@@ -103,6 +106,7 @@ class CheckpointBackend(Backend[C]):
         # The cap is in each request's own key, and a cached reply says which stop string ended it.
         same = {"max_tokens": None, "stop": (), "seed": identity["seed"] or None}
         if not identity["temperature"]:
+            identity = {name: value for name, value in identity.items() if name != "min_p"}
             return identity | same | {"temperature": 0.0, "top_p": None, "top_k": None, "seed": None}
         return identity | same | {"top_p": None if identity["top_p"] == 1 else identity["top_p"]}
 
@@ -147,9 +151,12 @@ class CheckpointBackend(Backend[C]):
         tokenizer = adapter if adapter and has_words else weights
         if settings.tokenizer is not None:
             tokenizer = self._locate(settings.tokenizer, None, checkpoints.TOKENIZER_CONFIG)
+        return Parts(weights, tokenizer, adapter, self._dtype())
+
+    def _dtype(self) -> str:
         # The checkpoints of one glob share a dtype, so that their curve is comparable.
-        dtype = settings.dtype or workspace.lock.pin("dtypes", self.name.partition("@")[0], self._usual_dtype)
-        return Parts(weights, tokenizer, adapter, dtype)
+        entry = self.name.partition("@")[0]
+        return self.settings.dtype or str(self.workspace.lock.pin("dtypes", entry, self._usual_dtype))
 
     def _usual_dtype(self) -> str:
         return "bfloat16" if gpu_count() else "float32"

@@ -21,6 +21,9 @@ class CheckpointSettings(GeneratingSettings):
     chat_template_kwargs: dict[str, Any] = field(default_factory=dict)
     thinking: bool | None = None
     top_k: int | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    presence_penalty: float | None = None
     step_pattern: str | None = None  # finds the step in a checkpoint's name; no part of its identity
 
     def __post_init__(self) -> None:
@@ -28,11 +31,24 @@ class CheckpointSettings(GeneratingSettings):
         require(bool(self.model.strip()), "model must name a Hub model or a folder")
         for name in ("max_length", "top_k"):
             require(getattr(self, name) is None or getattr(self, name) > 0, f"{name} must be at least 1")
+        require(0 <= (self.min_p or 0) <= 1, "min_p must be between 0 and 1")
+        require(
+            self.repetition_penalty is None or self.repetition_penalty > 0,
+            "repetition_penalty must be above 0",
+        )
+        require(abs(self.presence_penalty or 0) <= 2, "presence_penalty must be between -2 and 2")
         try:
             groups = re.compile(self.step_pattern or "").groups
         except re.error as error:
             raise ValueError(f"step_pattern is not a regular expression: {error}") from None
         require(groups <= 1, r"step_pattern must have one group, around the step, as in 'iter_(\d+)'")
 
+    def decoding(self) -> dict[str, Any]:
+        neutral = {"min_p": 0, "repetition_penalty": 1, "presence_penalty": 0}
+        chosen = {
+            name: getattr(self, name) for name in neutral if getattr(self, name) not in (None, neutral[name])
+        }
+        return super().decoding() | {"thinking": self.thinking, "top_k": self.top_k} | chosen
+
     def sampling(self) -> dict[str, Any]:
-        return super().sampling() | {"top_k": self.top_k}
+        return super().sampling() | {"top_k": self.top_k, "min_p": self.min_p}

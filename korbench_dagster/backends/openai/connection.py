@@ -30,8 +30,15 @@ T = TypeVar("T")
 
 class Connection:
     def __init__(
-        self, settings: OpenAISettings, workspace: Workspace, job: Job, key: ApiKey | None = None
+        self,
+        settings: OpenAISettings,
+        workspace: Workspace,
+        job: Job,
+        key: ApiKey | None = None,
+        reply_in: Callable[[str], dict[str, Any] | None] = lambda error: None,
     ) -> None:
+        """`reply_in` finds the model's reply in the message of an error, for a server that puts it there."""
+        self._reply_in = reply_in
         self._settings = settings
         self._log = job.log
         self._is_openai = is_openai(settings.url)
@@ -71,8 +78,8 @@ class Connection:
         """A reply in which `check` finds no Fault. `on_loss` hears of each attempt perhaps billed in vain."""
 
         def post() -> dict[str, Any]:
-            call = TimedCall(lambda: self.sdk.post(path, body=body, cast_to=bytes))
-            reply = checked_reply(_parsed(call.within(self._settings.timeout)), self.key, token_cap_in(body))
+            came = TimedCall(lambda: self._post(path, body)).within(self._settings.timeout)
+            reply = checked_reply(came, self.key, token_cap_in(body))
             check(reply)
             return reply
 
@@ -86,6 +93,14 @@ class Connection:
 
         most = most_usage(body)
         return self.retrying(attempt, most.input + most.output)
+
+    def _post(self, path: str, body: dict[str, Any]) -> Any:
+        try:
+            return _parsed(self.sdk.post(path, body=body, cast_to=bytes))
+        except openai.InternalServerError as error:
+            if isinstance(error.body, dict) and (reply := self._reply_in(str(error.body.get("message")))):
+                return reply
+            raise
 
     def call(self, action: Callable[[], T]) -> T:
         """An SDK call that is safe to repeat."""
