@@ -1,9 +1,12 @@
 """The one exception that users are meant to read."""
 
 import errno
+import re
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher
+from unicodedata import normalize
 
+_LIKELY = 0.75  # two swapped letters among four
 _FULL_DISK = ("No space left", "disk is full", "disk I/O error", "File too large", "quota exceeded")
 
 
@@ -28,11 +31,26 @@ def explain(error: BaseException) -> str:
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence that points from a misspelt name to the nearest valid one, and lists them all."""
+    """A sentence that lists the valid names, and points to one if `name` is a likely slip for it."""
     names = sorted(valid)
     if not names:
         return "There are none to choose from."
-    by_lower_case = {candidate.lower(): candidate for candidate in names}
-    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
+    likeness = {candidate: _likeness(name, candidate) for candidate in names}
+    nearest = max(names, key=likeness.__getitem__)
     listed = ", ".join(names[:50]) + (", ..." if len(names) > 50 else "")
-    return (f"Did you mean '{by_lower_case[nearest[0]]}'? " if nearest else "") + f"Valid: {listed}."
+    return (f"Did you mean '{nearest}'? " if likeness[nearest] >= _LIKELY else "") + f"Valid: {listed}."
+
+
+def _likeness(name: str, candidate: str) -> float:
+    """Shared words are set aside: kmmlu_redux and kmmlu_pro are as unlike as redux and pro."""
+    typed, meant = (re.findall(r"[^\W_]+", normalize("NFKD", text).casefold()) for text in (name, candidate))
+    extra, lacking = (
+        "".join(word for word in a if word not in b) for a, b in ((typed, meant), (meant, typed))
+    )
+    if "".join(typed) == "".join(meant) or not (extra or lacking):
+        return 1.0
+    is_shortened = len(name) > 2 and "".join(meant).startswith("".join(typed))
+    # max_new_tokens is max_tokens with a word too many, but kmmlu_redux is not kmmlu.
+    if is_shortened or not extra or (not lacking and len(meant) > 1):
+        return _LIKELY + 0.01 if typed else 0.0
+    return SequenceMatcher(None, extra, lacking).ratio()

@@ -39,6 +39,7 @@ def read_delimited(path: Path, schema: Schema, options: ReadOptions, verbatim: b
     delimiter = options.separator or (
         declared[1] if declared else _detect_delimiter(path, text, schema, options)
     )
+    limits.check_shape(path, cells=text.count(delimiter))  # before one line can become so many
     header = find_header(_head(path, text, delimiter, options), schema, options.header_row)
     lines = _all_lines(path, text, delimiter, spaced=header is not None and _is_spaced(header))
     table = grid_table(path, lines, schema, options.header_row, unit="line", verbatim=verbatim)

@@ -9,6 +9,7 @@ EXPANDED_BYTES = 512 * 2**20  # of an XLSX or Parquet file, once decompressed
 ROWS = 2_000_000
 COLUMNS = 16_384
 CELLS = 50_000_000
+CONTAINERS = 8_000_000  # lists and objects in a JSON file
 CELL_CHARACTERS = 1_000_000
 NESTING = 32
 HEADER_SEARCH_ROWS = 50

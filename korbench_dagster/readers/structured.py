@@ -23,11 +23,13 @@ from korbench_dagster.readers.table import (
 from korbench_dagster.readers.text import compose_hangul, read_text
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{}]')
 
 
 class _SpeltFloat(float):
     """A JSON number that keeps its spelling, so that the option 1.50 is not shown as 1.5."""
 
+    __slots__ = ("spelling",)
     spelling: str
 
     def __new__(cls, spelling: str) -> Self:
@@ -44,6 +46,7 @@ def read_json(path: Path, schema: Schema, options: ReadOptions, verbatim: bool) 
     text = read_text(path, options.encoding)
     if not text.strip():
         raise KorbenchError(f"{path} is empty. It needs at least one record.")
+    _measure(path, text)
     start = len(text) - len(text.lstrip())
     first_line = text.count("\n", 0, start) + 1
     document, rest = _decode(path, text[start:], first_line)
@@ -55,6 +58,33 @@ def read_json(path: Path, schema: Schema, options: ReadOptions, verbatim: bool) 
         return record_table(path, [(first_line, document)], schema, unit="line", verbatim=verbatim)
     limits.check_shape(path, rows=len(document))
     return record_table(path, enumerate(document, 1), schema, unit="record", verbatim=verbatim)
+
+
+def _measure(path: Path, text: str) -> None:
+    """Counts before decoding, since a few bytes of JSON can become a hundred in memory."""
+    if text.count(",") < limits.ROWS and text.count("[") + text.count("{") <= limits.CONTAINERS:
+        return
+    commas = [0]  # for each list or object that is open
+    containers = cells = reached = 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        start, end = token.span()
+        found, reached = text.count(",", reached, start), end
+        commas[-1] += found
+        cells += found
+        if commas[-1] >= limits.ROWS or cells > limits.CELLS:
+            break
+        if text[start] in "[{":
+            commas.append(0)
+            containers += 1
+            if containers > limits.CONTAINERS:
+                raise KorbenchError(
+                    f"{path} has more than the limit of {limits.CONTAINERS:,} lists and objects. Split it."
+                )
+        elif text[start] != '"' and len(commas) > 1:
+            commas.pop()
+    else:
+        commas[-1] += text.count(",", reached)
+    limits.check_shape(path, rows=commas[-1] + 1, cells=cells)
 
 
 def _is_record(document: dict[str, Any], schema: Schema) -> bool:
@@ -82,7 +112,7 @@ def _unwrap(path: Path, document: dict[str, Any]) -> Any:
 
 
 def _json_lines(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    limits.check_shape(path, rows=text.count("\n"))
+    limits.check_shape(path, rows=text.count("\n") or text.count("\r"))
     # str.splitlines would also break at U+2028, which JSON allows inside a string.
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.strip():

@@ -1,6 +1,7 @@
 """Files that cannot be trusted are refused with their place and the fix, and settings settle the rest."""
 
 import io
+import tracemalloc
 import zipfile
 
 import pyarrow as pa
@@ -88,6 +89,61 @@ def test_small_files_that_expand_too_far(tmp_path, monkeypatch):
         assert path.stat().st_size < 50_000
         with pytest.raises(KorbenchError, match="expands to more than"):
             read_table(path)
+
+
+@pytest.mark.parametrize("shape", ["flat", "list", "struct", "delta"])
+def test_a_repeated_text_in_parquet_is_refused_without_being_repeated(tmp_path, monkeypatch, shape):
+    monkeypatch.setattr(limits, "EXPANDED_BYTES", 2**21)
+    texts = pa.array(["x" * 200_000] * 128)
+    nested = {
+        "list": pa.ListArray.from_arrays([0, 128], texts),
+        "struct": pa.StructArray.from_arrays([texts], "a"),
+    }
+    delta = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"} if shape == "delta" else {}
+    pq.write_table(pa.table({"q": nested.get(shape, texts)}), tmp_path / "a.parquet", **delta)
+    allocated, check_bytes = [], limits.check_bytes
+
+    def watched(*arguments, **options):
+        allocated.append(pa.total_allocated_bytes())
+        check_bytes(*arguments, **options)
+
+    monkeypatch.setattr(limits, "check_bytes", watched)
+    with pytest.raises(KorbenchError, match="expands to more than"):
+        read_table(tmp_path / "a.parquet")
+    assert max(allocated) - allocated[0] < texts.nbytes / 4
+
+
+@pytest.mark.parametrize(
+    ("template", "entry", "count"),
+    [
+        ("[@{}]", "{},", 100_000),
+        ('{"data": [@{}]}', "{},", 100_000),
+        ('{"q": "\\"[", "a": [@1]}', "1.5,", 100_000),
+        ("[@[]]", "[" + "[]," * 500 + "[]],", 200),
+        ("@", '{"q": [' + "{}," * 500 + "{}]}\n", 200),
+    ],
+    ids=["list", "wrapped", "cell", "nested", "lines"],
+)
+def test_too_much_json_is_refused_before_it_is_decoded(tmp_path, monkeypatch, template, entry, count):
+    monkeypatch.setattr(limits, "ROWS", 1000)
+    monkeypatch.setattr(limits, "CONTAINERS", 4000, raising=False)
+    path = write(tmp_path, "a.json", template.replace("@", entry * count))
+    tracemalloc.start()
+    try:
+        with pytest.raises(KorbenchError, match="more than the limit"):
+            read_table(path)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 6 * path.stat().st_size
+
+
+def test_commas_and_brackets_in_json_strings_are_not_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "ROWS", 3)
+    assert (
+        len(read_table(write(tmp_path, "a.json", '[{"q": "\\",,,,[", "a": [1, 2]}, {"q": ",,,,"}]')).rows)
+        == 2
+    )
 
 
 @pytest.mark.parametrize(
