@@ -12,6 +12,7 @@ import duckdb
 if TYPE_CHECKING:
     import pyarrow as pa
 
+STORAGE_VERSION = "v1.0.0"
 MODEL_SCHEMA = "predictions_by_model"
 
 
@@ -36,6 +37,14 @@ def connect(path: Path | None = None) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(str(path or ":memory:"))
     connection.execute("SET enable_progress_bar = false")
     return connection
+
+
+def create_file(path: Path) -> None:
+    """An empty database that older clients can open. A file keeps the format that it was made in."""
+    with connect() as connection:
+        connection.execute(
+            f"ATTACH {literal(str(path))} AS made (TYPE duckdb, STORAGE_VERSION '{STORAGE_VERSION}')"
+        )
 
 
 def scan(folder: Path, files: Iterable[str]) -> str:

@@ -46,6 +46,7 @@ class Publisher:
         """Returns what the user must be told about their own tables."""
         described = {
             "folder": str(self._store.files_folder),
+            "storage": database.STORAGE_VERSION,
             "views": {n: asdict(v) for n, v in views.items()},
         }
         previous = self.link.resolve()
@@ -61,6 +62,7 @@ class Publisher:
             return []
         path = self._new_folder() / DATABASE_NAME
         try:
+            database.create_file(path)
             with database.connect(path) as connection:
                 database.create_views(connection, views, self._store.files_folder)
                 own = [

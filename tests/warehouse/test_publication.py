@@ -37,6 +37,13 @@ def query(path, sql):
         return connection.sql(sql).fetchall()
 
 
+def test_databases_are_in_the_format_that_duckdb_1_reads(project, tmp_path):
+    project.korbench("export", "--format", "duckdb", "-o", tmp_path / "out.duckdb")
+    for path in (project.root / "korbench.duckdb", tmp_path / "out.duckdb"):
+        assert int.from_bytes(path.read_bytes()[12:20], "little") == 64  # the header's storage version
+        assert query(path, "SELECT count(*) FROM leaderboard") == [(1,)]
+
+
 def add_model(project, name):
     project.config["models"][name] = CHANCE | {"seed": len(project.config["models"])}
     return project.run().text

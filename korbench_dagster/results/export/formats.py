@@ -73,6 +73,7 @@ def _strict(row: str) -> str:
 
 def write_duckdb(selection: Selection, tables: Sequence[str], path: Path) -> None:
     source = selection.connection
+    database.create_file(path)
     source.execute(f"ATTACH {literal(str(path))} AS export (TYPE duckdb)")
     try:
         for table in tables:
