@@ -13,7 +13,8 @@ from korbench_dagster.korean.answers.cleaning import (
     part_numbers,
     plain,
 )
-from korbench_dagster.korean.answers.closing import find_closing
+from korbench_dagster.korean.answers.closing import find_closing, without_afterword
+from korbench_dagster.korean.answers.labels import family_of
 from korbench_dagster.korean.answers.mentions import Mention, find_mentions
 from korbench_dagster.korean.answers.rewordings import find_rewording
 from korbench_dagster.korean.answers.settling import settle
@@ -48,6 +49,8 @@ def extract_choice(
     choice = _read(reply[: new_question.start()].rstrip(), options, names, False) if new_question else None
     if choice is None:
         choice = _read(reply, options, names, cut_off)
+    if choice is None and not all(map(family_of, names)):  # Words, such as True, are found as texts are.
+        choice = _read(reply, names, (), cut_off)
     return Reading(choice, choice is None and bool(phrases.REFUSES.search(reply)))
 
 
@@ -62,8 +65,9 @@ def _exact(reply: str, choices: Sequence[str], labels: Sequence[str], cut_off: b
 
 
 def _read(reply: str, options: Sequence[str], labels: Sequence[str], cut_off: bool) -> int | None:
+    reply = without_afterword(reply)
     closing = None if cut_off else find_closing(reply, options, labels)
-    if closing and not closing.is_bare_number:
+    if closing and not (closing.is_bare_number or closing.paired):
         return closing.choice
     mentions = find_mentions(reply, options, labels)
     marked = reply.rfind(MARKED_ANSWER_CUE)
@@ -73,8 +77,8 @@ def _read(reply: str, options: Sequence[str], labels: Sequence[str], cut_off: bo
     if cut_off and mentions and _may_go_on(reply, mentions[-1], options, labels):
         mentions.pop()
     claims = list(find_claims(reply, mentions, cut_off=cut_off))
-    # A number on the last line may be a result, so it yields to a declared answer.
-    if closing and closing.label and closing.label.native and all(c.force < Force.DECLARED for c in claims):
+    # A number may be a result, and a label with its text one more remark, so these yield to a plain answer.
+    if closing and not any(claim.force == Force.DECLARED or claim.mention.start == 0 for claim in claims):
         return closing.choice
     return settle(reply, claims)
 

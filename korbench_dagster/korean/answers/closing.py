@@ -8,22 +8,33 @@ from korbench_dagster.korean.answers.mentions import Mention, find_mentions, sta
 _LONGEST_LINE = 500
 
 
+def without_afterword(text: str) -> str:
+    """Without the rule, note or farewell that may follow an answer."""
+    for _round in range(3):
+        body, _, line = text.rpartition("\n")
+        if body and phrases.AFTERWORD.fullmatch(line):
+            text = body.rstrip()
+    return text
+
+
 def find_closing(text: str, options: Sequence[str], labels: Sequence[str]) -> Mention | None:
     """Each line is read by itself, so that nothing in the reasoning can disturb it."""
     body, _, line = text.rpartition("\n")
     closing = _whole_line(line, options, labels) if body else None
     if closing is None or closing.choice is None or closing.label is None:
         return None
+    if closing.is_bare_number and not closing.label.native:
+        return None
     above = body.rstrip().rpartition("\n")[2]
     near = above[-phrases.CUE_CONTEXT :] + "\n"
     if phrases.AWAITS_MORE.search(near) or (phrases.DENIED_BEFORE.search(near) and not above.endswith(".")):
         return None
-    if closing.paired and _heads_an_entry(closing, body, options, labels):
-        return None
     if phrases.ANSWER_CUE.search(near):
         return closing
+    if closing.paired and _heads_an_entry(closing, body, options, labels):
+        return None
     # After a colon it is whatever that line announced, and after another pick it is one of several.
-    rival = _whole_line(above, options, labels, cued=True)
+    rival = _whole_line(above, options, labels, cued=not body.endswith("\n"))
     is_second_pick = rival is not None and rival.choice != closing.choice and not rival.quoted
     return None if above.endswith(":") or is_second_pick else closing
 

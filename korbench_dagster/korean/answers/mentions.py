@@ -21,8 +21,9 @@ _LOOSE_JOINING = re.compile(r"(?:이고|이며|;| ?\|),? ?|,? (?:어쩌면|아�
 _OPERATION = re.compile(r"\([\da-z+-]{1,6}, ?[\da-z+-]{1,6}\)|(?:\(\w{1,6}\))? ?[=≈×÷≤≥∪∩] ?(?! |정답|오답)")
 _AMONG_ARGUMENTS = re.compile(r"(?<![A-Za-z])[A-Za-z]\((?:[\da-z]{1,4}, ?)?\Z")
 _EQUATION = re.compile(r"[=≤≥<>][^\n가-힣→]{1,50}(?:\.{2}|[…⋯·—]|--|\\q?quad|\\cdots|\\tag) ?\Z")
-_REST_OF_OPTIONS = re.compile(
-    r"(?:다른|나머지|오답|other|incorrect|wrong)[^\n]{0,40}\n+$|\n(?:해설|이유|설명|풀이|explanation):?\n+$",
+_LIST_ENDS = re.compile(
+    r"(?:다른|나머지|오답|other|incorrect|wrong)[^\n]{0,40}\n+$"
+    r"|\n(?:해설|이유|설명|풀이|explanation|(?:최종 )?(?:정답|답변?)|(?:final )?answer):?\n+$",
     re.IGNORECASE,
 )
 
@@ -151,9 +152,8 @@ def _mark_lists(mentions: list[Mention], text: str) -> None:
     if entries and _begins_walk(entries[0], text):
         entries[0].listed = True
     for first, second in pairwise(entries):
-        if _follows(first, second, text) and not _REST_OF_OPTIONS.search(
-            text[max(first.end, second.start - 60) : second.start]
-        ):
+        between = text[max(first.end, second.start - 60) : second.start]
+        if _follows(first, second, text) and not _LIST_ENDS.search(between):
             first.listed = second.listed = True
 
 

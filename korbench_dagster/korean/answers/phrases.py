@@ -229,6 +229,10 @@ WALKS_THROUGH = _any(
     r"\beach (?:option|choice|statement)|one by one",
 )
 BREAKS_OFF = _before(r"[\w,:=+×({^\\-](?<![다요죠음함임됨님림답])")
+AFTERWORD = _any(
+    r"[-=_─]{3,}|(?:\((?:참고|note)|※).{0,200}|이상입니다\.?|감사합니다[.!]?",
+    r"(?:도움이 되|I hope|hope this|let me know).{0,60}",
+)
 AWAITS_MORE = _before(r"(?:,|또는|혹은|아니면|그리고|및|\b(?:and|or))\n")
 
 NEW_QUESTION = re.compile(

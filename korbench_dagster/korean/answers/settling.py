@@ -35,7 +35,7 @@ def settle(text: str, claims: Sequence[Claim]) -> int | None:
             force = max(force, claim.force)
         elif claim.is_rival:
             choice, force = None, max(force, Force.STATED)
-        elif is_on_the_way and mention.start >= last_line and _concludes(claim, force, by_label, between):
+        elif is_on_the_way and _is_late(claim, last_line) and _concludes(claim, force, by_label, between):
             choice, force = mention.choice, max(force, claim.force)
         elif reconsidered and not admitted and claim.force <= force and _is_fact(claim):
             if claim.force == force or phrases.FINDS_OUT.search(claim.sentence):
@@ -63,8 +63,14 @@ def _without_passage_marks(claims: Sequence[Claim]) -> Sequence[Claim]:
     return others if any(c.mention.label and c.force >= Force.CONCLUDED for c in others) else claims
 
 
+def _is_late(claim: Claim, last_line: int) -> bool:
+    """Whether it is on the last line, or is declared in a sentence of its own."""
+    is_declared = claim.force == Force.DECLARED and len(claim.sentence) <= len("the answer is ")
+    return is_declared or claim.mention.start >= last_line
+
+
 def _concludes(claim: Claim, standing: Force, by_label: bool, between: str) -> bool:
-    """Whether a claim on the last line is the outcome of the reasoning, and no further fact."""
+    """Whether a late claim is the outcome of the reasoning, and no further fact."""
     if claim.mention.label and not by_label and standing < Force.DECLARED:
         return claim.force >= Force.STATED
     return claim.force >= max(standing, Force.CONCLUDED) and len(between) > _SOME_REASONING
