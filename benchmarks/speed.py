@@ -17,7 +17,8 @@ Method:
   on the trial items, which is the least that it needs.
 - Useful arithmetic counts each distinct prefix token once: its linear layers, its attention to earlier
   tokens, and the output head where it predicts an option. It is set against the best rate on square
-  matrices of 1,024 and 2,048, for torch.matmul and for oneDNN. The faster of the two is the machine's rate.
+  matrices of 1,024 and 2,048, for torch.matmul, oneDNN and korbench's kernel. The fastest is the
+  machine's rate.
 """
 
 import argparse
@@ -77,18 +78,22 @@ def compare(workload: Workload, requests: list[Request], model: str, threads: in
     return gap <= TOLERANCE
 
 
-def main() -> int:
+def add_common_arguments(parser: argparse.ArgumentParser) -> None:
     reference = Path(
         os.environ.get("KORBENCH_REFERENCE_DIR") or Path(__file__).resolve().parents[2] / "shared"
     )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, nargs="?", default=reference / "data")
-    parser.add_argument("--rows", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--items", type=int, help="for every row, instead of its own count")
-    parser.add_argument("--max-tokens", type=int, default=128)
     parser.add_argument("--threads", type=int, default=cores)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add_common_arguments(parser)
+    parser.add_argument("--rows", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--max-tokens", type=int, default=128)
     arguments = parser.parse_args()
     if find_spec("lm_eval") is None:
         sys.exit("The peer is not installed. In korbench's folder: pip install '.[bench]'")

@@ -24,6 +24,7 @@ class Timing:
     answers: list[Any]  # for each request, its text or its log-likelihoods
     prompts: Sequence[str] = ()
     batch_size: int | None = None
+    tokens: int = 0  # generated
 
 
 def _peak_bytes() -> int:
@@ -34,14 +35,18 @@ def _warm_up(request: Request) -> Request:
     return replace(request, prompt="Hello", shots=(), max_tokens=2)
 
 
-def time_korbench(model: str, threads: int, requests: list[Request]) -> Timing:
+def time_korbench(
+    model: str, threads: int, requests: list[Request], sampling: dict[str, Any] | None = None
+) -> Timing:
     import torch
 
     torch.set_num_threads(threads)
     with tempfile.TemporaryDirectory() as scratch:
         state = Path(scratch)
         lock = LockFile(state / "lock", state / "guard", persist=False)
-        settings = TransformersSettings(backend="transformers", model=model, dtype="float32", device="cpu")
+        settings = TransformersSettings(
+            backend="transformers", model=model, dtype="float32", device="cpu", **(sampling or {})
+        )
         backend = TransformersBackend(
             "speed", settings, Workspace(Path.cwd(), state, lock, FileHashes(state / "h"))
         )
@@ -54,7 +59,8 @@ def time_korbench(model: str, threads: int, requests: list[Request]) -> Timing:
     if any(response.shots_dropped or response.status == "too_long" for response in responses):
         raise ValueError(f"The prompts do not fit the window of {model}, so the two sides would differ.")
     answers = [response.logprobs or response.text for response in responses]
-    return Timing(seconds, _peak_bytes(), answers, [response.prompt or "" for response in responses])
+    prompts, tokens = [r.prompt or "" for r in responses], sum(r.output_tokens or 0 for r in responses)
+    return Timing(seconds, _peak_bytes(), answers, prompts, tokens=tokens)
 
 
 def time_peer(
@@ -110,7 +116,7 @@ def measure_arithmetic(model: str, threads: int, requests: list[Request]) -> tup
     import transformers
     from arithmetic import multiply_rate, useful_operations
 
-    from korbench_dagster.backends.transformers import cpu_kernels, memory
+    from korbench_dagster.backends.transformers import compiled, cpu_kernels, memory
     from korbench_dagster.backends.transformers.tree import Span
 
     torch.set_num_threads(threads)
@@ -124,6 +130,8 @@ def measure_arithmetic(model: str, threads: int, requests: list[Request]) -> tup
     if cpu_kernels.suits(torch.zeros(1)):
         memory.keep_freed_memory()
         kernels["oneDNN"] = cpu_kernels.linear
+    if compiled.suits(torch.zeros(1)):
+        kernels["korbench"] = compiled.linear
     cpu = torch.device("cpu")
     rates = {
         name: multiply_rate(kernel, (1024, 2048), torch.float32, cpu) for name, kernel in kernels.items()

@@ -56,7 +56,9 @@ class TreeBatch(Batch):
         pages, before, count = self._pages, self._last.prompt, 0
         free = pages.free - self._needed_for(_HEADROOM)
         for prompt in waiting:
-            free -= pages.needed_for(len(prompt) + _HEADROOM) - shared_length(prompt, before) // pages.size
+            free -= (
+                pages.needed_for(len(prompt) + _HEADROOM) - shared_length(prompt[:-1], before) // pages.size
+            )
             if free < 0 or running + count == self.capacity:
                 break
             before, count = prompt, count + 1

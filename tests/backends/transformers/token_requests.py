@@ -3,10 +3,12 @@
 import numpy as np
 
 from korbench_dagster.backends.transformers.generation import Decoding, Prompt
+from korbench_dagster.backends.transformers.pages import Pages
 from korbench_dagster.backends.transformers.tree import Span
 from tests.tiny_models import VOCABULARY
 
 GREEDY = Decoding(frozenset({2}))
+SAMPLED = Decoding(frozenset(), temperature=1.0, top_k=50, seed=5)
 
 
 def make_spans(seed=0, items=5):
@@ -44,3 +46,40 @@ def count_tokens(model):
     seen = []
     model.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].numel()))
     return seen
+
+
+def forking_prompts(page):
+    """They repeat and contain one another, and part before, at and after the end of a page."""
+    random = np.random.default_rng(0)
+    trunk, twig = random.integers(5, VOCABULARY, 3 * page), random.integers(5, VOCABULARY, 9)
+    forks = [
+        (2 * page + 5, 9),
+        (2 * page + 5, 9),
+        (2 * page + 5, 4),
+        (2 * page, 0),
+        (2 * page, 0),
+        (page - 1, 1),
+    ]
+    forks += [(page, 7), (page + 1, 0), (3 * page, 0), (0, 1), (0, 1), (3, 9)]
+    return [
+        Prompt(np.concatenate([trunk[:shared], twig[:own]]), 2 + 5 * (index % 3))
+        for index, (shared, own) in enumerate(forks)
+    ]
+
+
+def mixed_prompts(on_token=None):
+    random = np.random.default_rng(0)
+    lengths = (10, 4000, 1500, 60, 1400, 1300, 300, 1200, 1500, 25, 1100, 1400, 700, 1300, 1200)
+    return [Prompt(random.integers(5, VOCABULARY, 20), length, on_token) for length in lengths]
+
+
+def watch_pages(monkeypatch):
+    """The tokens that fit in the pages in use, whenever a row has grown."""
+    held, extend = [], Pages.extend
+
+    def watched(pages, row, length):
+        extend(pages, row, length)
+        held.append((pages.count - 1 - pages.free) * pages.size)
+
+    monkeypatch.setattr(Pages, "extend", watched)
+    return held
