@@ -1,5 +1,6 @@
 """The settings of a checkpoint, whichever engine runs it."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -32,11 +33,9 @@ class CheckpointSettings(GeneratingSettings):
         for name in ("max_length", "top_k"):
             require(getattr(self, name) is None or getattr(self, name) > 0, f"{name} must be at least 1")
         require(0 <= (self.min_p or 0) <= 1, "min_p must be between 0 and 1")
-        require(
-            self.repetition_penalty is None or self.repetition_penalty > 0,
-            "repetition_penalty must be above 0",
-        )
-        require(abs(self.presence_penalty or 0) <= 2, "presence_penalty must be between -2 and 2")
+        is_factor = self.repetition_penalty is None or 0 < self.repetition_penalty < math.inf
+        require(is_factor, "repetition_penalty must be above 0, and 1 means none")
+        require(-2 <= (self.presence_penalty or 0) <= 2, "presence_penalty must be between -2 and 2")
         try:
             groups = re.compile(self.step_pattern or "").groups
         except re.error as error:
@@ -44,11 +43,13 @@ class CheckpointSettings(GeneratingSettings):
         require(groups <= 1, r"step_pattern must have one group, around the step, as in 'iter_(\d+)'")
 
     def decoding(self) -> dict[str, Any]:
-        neutral = {"min_p": 0, "repetition_penalty": 1, "presence_penalty": 0}
-        chosen = {
-            name: getattr(self, name) for name in neutral if getattr(self, name) not in (None, neutral[name])
-        }
-        return super().decoding() | {"thinking": self.thinking, "top_k": self.top_k} | chosen
+        later = self._with_effect(min_p=0, repetition_penalty=1, presence_penalty=0)
+        return super().decoding() | {"thinking": self.thinking, "top_k": self.top_k} | later
 
     def sampling(self) -> dict[str, Any]:
-        return super().sampling() | {"top_k": self.top_k, "min_p": self.min_p}
+        """Not the penalties, which change greedy replies too."""
+        return super().sampling() | {"top_k": self.top_k} | self._with_effect(min_p=0)
+
+    def _with_effect(self, **neutral: float) -> dict[str, float]:
+        values = {name: getattr(self, name) for name in neutral}
+        return {name: float(value) for name, value in values.items() if value not in (None, neutral[name])}

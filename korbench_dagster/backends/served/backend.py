@@ -16,6 +16,7 @@ from korbench_dagster.backends.base import Identity, Job
 from korbench_dagster.backends.local.backend import CheckpointBackend
 from korbench_dagster.backends.local.checkpoints import Parts
 from korbench_dagster.backends.local.devices import Lease, visible_gpus
+from korbench_dagster.backends.local.templates import Chat, plain_context, with_fixed_date
 from korbench_dagster.backends.openai.exchange import Exchange
 from korbench_dagster.backends.openai.keys import ApiKey
 from korbench_dagster.backends.openai.settings import OpenAISettings
@@ -24,9 +25,9 @@ from korbench_dagster.backends.replies import with_thinking_apart
 from korbench_dagster.backends.served.settings import ServedSettings
 from korbench_dagster.backends.served.template import Template, template_of
 from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.files import write_atomically
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.core.records import Kind, Request, Response
-from korbench_dagster.core.thinking import opens_thinking
 
 if TYPE_CHECKING:
     from korbench_dagster.backends.served.process import ServerProcess
@@ -47,6 +48,7 @@ class _ClientSettings(OpenAISettings):
 class _Running:
     parts: Parts
     template: Template
+    chat: Chat | None  # None where prompts are plain
     process: "ServerProcess"
     client: OpenAISettings
     key: ApiKey
@@ -104,10 +106,8 @@ class ServedBackend(CheckpointBackend[S]):
 
         if not requests:
             return
-        running = self._server(job)
+        running = self._server(requests[0], job)
         client, process = running.client, running.process
-        if self.settings.thinking is False and any(request.kind == "generate" for request in requests):
-            self._check_that_thinking_is_off(running, requests[0])
         # In this order, the server's prefix cache still holds what neighbours share.
         order = sorted(range(len(requests)), key=lambda index: requests[index].text)
         waiting = deque(Exchange(index, requests[index], client) for index in order)
@@ -134,38 +134,45 @@ class ServedBackend(CheckpointBackend[S]):
             running, self._running = self._running, None
             running.held.close()
 
-    def _server(self, job: Job) -> _Running:
+    def _server(self, first: Request, job: Job) -> _Running:
         parts = self.parts()
         if self._running is None or self._running.parts != parts or self._running.process.has_ended():
             self.close()
-            self._running = self._start(parts, job)
+            self._running = self._start(parts, first, job)
             if self.parts() != parts:
                 self.close()
                 raise KorbenchError(f"{self.settings.model} changed while it was being loaded. Run again.")
         return self._running
 
-    def _start(self, parts: Parts, job: Job) -> _Running:
+    def _start(self, parts: Parts, first: Request, job: Job) -> _Running:
         from korbench_dagster.backends.served.process import HOST, ServerProcess, free_port
 
         settings, program, template = self.settings, self._executable(), self._applied_template(parts)
         if settings.chat_template and not template.source:
             raise KorbenchError(f"{settings.model} has no chat template. Remove `chat_template: true`.")
+        folder, arguments = self.workspace.state / "served", [*self.arguments(parts), *settings.server_args]
+        if template.source and (fixed := with_fixed_date(template.source)) != template.source:
+            template, file = replace(template, source=fixed), folder / f"{fingerprint(fixed)}.jinja"
+            write_atomically(file, fixed)
+            arguments += [self.template_flag, file]
+        uses_chat = template.source and settings.chat_template is not False
+        chat = Chat(settings, template.apply) if uses_chat else None
+        self._context(chat, first)  # A wrong setting is refused before the minutes that a start takes.
         # The key keeps this machine's other users out, and korbench from asking a server that is not its own.
         key = ApiKey(secrets.token_hex(16))
         environment = self.environment() | {self.key_variable: key.value}
         environment["PATH"] = os.pathsep.join([str(program.parent), environment.get("PATH", os.defpath)])
-        arguments = self.arguments(parts)
         with ExitStack() as held:
             environment |= self._lease_gpus(held, job)
             port = free_port()
-            command = [program, *arguments, "--host", HOST, "--port", port, *settings.server_args]
-            log = self.workspace.state / "served" / f"{fingerprint(self.name)[:8]}-{port}.log"
+            command = [program, *arguments, "--host", HOST, "--port", port]
+            log = folder / f"{fingerprint(self.name)[:8]}-{port}.log"
             job.log(f"Starting {program.name} for {self.name}. Its log is {log}.")
             process = ServerProcess(list(map(str, command)), port, environment, self.workspace.root, log)
             held.callback(process.stop)
             process.wait_until_ready(settings.startup_timeout, job)
-            client = self._client(f"http://{HOST}:{port}/v1", parts, template)
-            return _Running(parts, template, process, client, key, held.pop_all())
+            client = self._client(f"http://{HOST}:{port}/v1", parts, chat)
+            return _Running(parts, template, chat, process, client, key, held.pop_all())
 
     def _applied_template(self, parts: Parts) -> Template:
         template = self.template(parts)
@@ -202,50 +209,34 @@ class ServedBackend(CheckpointBackend[S]):
         held.callback(lease.release)
         return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(map(str, lease.indices))}
 
-    def _client(self, url: str, parts: Parts, template: Template) -> OpenAISettings:
-        settings, options = self.settings, self._template_options()
-        uses_chat = bool(template.source) and settings.chat_template is not False
+    def _client(self, url: str, parts: Parts, chat: Chat | None) -> OpenAISettings:
+        settings = self.settings
+        variables = chat.variables(settings.thinking) if chat else {}
         return _ClientSettings(
             backend="openai",
             model=MODEL_NAME,
             base_url=url,
-            chat_template=uses_chat,
+            chat_template=chat is not None,
             system_prompt=settings.system_prompt,
             max_tokens=settings.max_tokens,
             temperature=settings.temperature or 0.0,
             top_p=settings.top_p or 1.0,
             seed=settings.seed,
-            extra_body=self.request_fields()
-            | ({"chat_template_kwargs": options} if uses_chat and options else {}),
+            extra_body=self.request_fields() | ({"chat_template_kwargs": variables} if variables else {}),
             concurrency=self.concurrency(parts),
             timeout=settings.timeout,
             max_retries=2,
         )
 
-    def _template_options(self) -> dict[str, Any]:
-        thinking = self.settings.thinking
-        return (
-            {} if thinking is None else {"enable_thinking": thinking}
-        ) | self.settings.chat_template_kwargs
-
-    def _context(self, running: _Running, request: Request) -> str | None:
-        if request.kind != "generate" or not running.client.uses_chat:
-            return None
-        return running.template.render(
-            request.messages(self.settings.system_prompt), self._template_options()
-        )
-
-    def _check_that_thinking_is_off(self, running: _Running, request: Request) -> None:
-        if opens_thinking(self._context(running, request) or ""):
-            raise KorbenchError(
-                f"The chat template of {self.settings.model} always opens a thinking block, so "
-                "`thinking: false` has no effect. Remove it, or set `chat_template: false`."
-            )
+    def _context(self, chat: Chat | None, request: Request) -> str:
+        if chat is None or request.kind == "likelihood":
+            return plain_context(request, self.settings)
+        return chat.context(request)
 
     def _as_local(self, running: _Running, request: Request, response: Response) -> Response:
         """The response as the `transformers` back end would give it."""
         sent = replace(request, shots=request.shots[: len(request.shots) - response.shots_dropped])
-        prompt = self._context(running, sent) or response.prompt
+        prompt = self._context(running.chat, sent)
         response = replace(response, prompt=prompt, engine=self.settings.backend)
         if (raw := response.raw) is None:
             return response

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from korbench_dagster.backends.base import Identity, Job
+from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.local.backend import CheckpointBackend
 from korbench_dagster.backends.replies import with_thinking_apart
 from korbench_dagster.backends.transformers.settings import TransformersSettings
@@ -21,11 +21,6 @@ class TransformersBackend(CheckpointBackend[TransformersSettings]):
     settings_type = TransformersSettings
     engine_version = ENGINE_VERSION
     _runner: "Runner | None" = None
-
-    @classmethod
-    def as_sent(cls, identity: Identity) -> Identity:
-        sent = super().as_sent(identity)
-        return {name: value for name, value in sent.items() if name != "min_p" or sent["temperature"]}
 
     def finish(self, request: Request, response: Response) -> Response:
         return with_thinking_apart(request, response, self.settings.stop)

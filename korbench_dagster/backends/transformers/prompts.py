@@ -1,26 +1,23 @@
 """Turning requests into tokens, and tokens back into replies."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 from jinja2 import TemplateError
 
+from korbench_dagster.backends.local.templates import Chat, plain_context, with_fixed_date
 from korbench_dagster.backends.replies import first_stop, split_raw
 from korbench_dagster.backends.transformers.settings import TransformersSettings
 from korbench_dagster.backends.transformers.tree import Span, Tokens, shared_length
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import RawReply, Request
-from korbench_dagster.core.thinking import END_OF_MESSAGE, END_OF_TURN, THINKING_SWITCHES, opens_thinking
+from korbench_dagster.core.thinking import END_OF_MESSAGE, END_OF_TURN
 
 _TAIL_CHARACTERS = 200
 _SETTLED_TOKENS = 12
-_TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
-_TEMPLATE_DATE = datetime(2025, 1, 1)
 Encoded = TypeVar("Encoded")
 
 
@@ -43,6 +40,7 @@ class Prompter:
     ) -> None:
         self._tokenizer = tokenizer
         self._settings = settings
+        self._chat = Chat(settings, self._apply_template)
         self.window = window or 10**9
         self._is_causal = is_causal
         if settings.chat_template and not tokenizer.chat_template:
@@ -63,19 +61,7 @@ class Prompter:
 
     @cached_property
     def _template(self) -> str:
-        """Some templates print today's date, which would change the prompt, and the answers, every day."""
-        template: str = self._tokenizer.get_chat_template()
-        return _TODAY.sub(lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), template)
-
-    @cached_property
-    def _thinking_switch(self) -> Mapping[bool, Mapping[str, bool]] | None:
-        """The variables with which this template turns thinking on and off."""
-        turn = Request(item_id="", prompt="?").messages(self._settings.system_prompt)
-        others = self._settings.chat_template_kwargs
-        for switch in THINKING_SWITCHES:
-            if len({self._apply_template(turn, others | switch[is_on]) for is_on in (True, False)}) > 1:
-                return switch
-        return None
+        return with_fixed_date(self._tokenizer.get_chat_template())
 
     def uses_template(self, request: Request) -> bool:
         if self._settings.chat_template is not None:
@@ -154,36 +140,11 @@ class Prompter:
         return [results[index] for index in range(len(requests))]
 
     def _render(self, request: Request) -> str:
-        settings = self._settings
-        if not self.uses_template(request):
-            if settings.thinking and request.kind == "generate":
-                raise KorbenchError(
-                    f"`thinking: true` has no effect on {settings.model}, which is asked without a chat "
-                    "template. Remove `thinking`."
-                )
-            has_preface = settings.system_prompt and request.kind == "generate"
-            return f"{settings.system_prompt}\n\n{request.text}" if has_preface else request.text
-        thinking = False if request.kind == "likelihood" else settings.thinking
-        switch = None if thinking is None else self._thinking_switch
-        variables = {**(switch[bool(thinking)] if switch else {}), **settings.chat_template_kwargs}
-        text = self._apply_template(request.messages(settings.system_prompt), variables)
-        if thinking is False and opens_thinking(text):
-            purpose = (
-                "options cannot be scored there"
-                if request.continuations
-                else "`thinking: false` has no effect"
-            )
-            raise KorbenchError(
-                f"The chat template of {settings.model} always opens a thinking block, so {purpose}. "
-                "Use `protocol: generate` with thinking on, or set `chat_template: false`."
-            )
-        if request.kind == "generate" and thinking is not None and not switch and not opens_thinking(text):
-            raise KorbenchError(
-                f"The chat template of {settings.model} has no switch for thinking, so `thinking: "
-                f"{str(thinking).lower()}` has no effect. Remove `thinking`, and put any variables that "
-                "the template does have in `chat_template_kwargs`."
-            )
-        return text
+        return (
+            self._chat.context(request)
+            if self.uses_template(request)
+            else plain_context(request, self._settings)
+        )
 
     def _apply_template(self, messages: list[dict[str, str]], variables: Mapping[str, Any]) -> str:
         options = {"chat_template": self._template, **variables}

@@ -10,6 +10,7 @@ from korbench_dagster.backends.base import Workspace
 from korbench_dagster.core.hashing import FileHashes
 from korbench_dagster.core.lockfile import LockFile
 from korbench_dagster.project.registry import backend_class
+from tests.tiny_models import CHAT_TEMPLATE, tiny_model, tiny_tokenizer
 
 
 def make_backend(root, backend, model, **settings):
@@ -41,6 +42,17 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def save_readable_model(folder, chat_template=CHAT_TEMPLATE, **options):
+    """It writes only ASCII letters, since servers differ in what they make of broken characters."""
+    model, tokenizer = tiny_model(**options).requires_grad_(False), tiny_tokenizer(chat_template)
+    texts = [tokenizer.decode([n]) for n in range(model.config.vocab_size)]
+    model.lm_head.weight[[not (text.isascii() and text.isalpha()) for text in texts]] = 0
+    model.lm_head.weight *= 4
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
 
 
 def save_gguf(folder, file):

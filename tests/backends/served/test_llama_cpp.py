@@ -10,31 +10,21 @@ import pytest
 from korbench_dagster.backends.served.llama_cpp import LlamaCppBackend, LlamaCppSettings
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Shot
-from tests.backends.served.support import make_backend, save_gguf
+from tests.backends.served.support import make_backend, save_gguf, save_readable_model
 from tests.backends.transformers import support as local
 from tests.backends.transformers.support import ask, generating
 from tests.programs import require_program
 from tests.projects import haerae_project
-from tests.tiny_models import CHAT_TEMPLATE, save_scripted_model, tiny_model, tiny_tokenizer
+from tests.tiny_models import CHAT_TEMPLATE, save_scripted_model, tiny_tokenizer
 
+DATED_TEMPLATE = CHAT_TEMPLATE + "{{ strftime_now('%Y %B %d') }}"
 ONE_THREAD = ("--threads", 1)
-
-
-def save_readable_model(folder, chat_template=CHAT_TEMPLATE, seed=0):
-    """It writes only ASCII letters, since servers differ in what they make of broken characters."""
-    model, tokenizer = tiny_model(seed=seed).requires_grad_(False), tiny_tokenizer(chat_template)
-    texts = [tokenizer.decode([n]) for n in range(model.config.vocab_size)]
-    model.lm_head.weight[[not (text.isascii() and text.isalpha()) for text in texts]] = 0
-    model.lm_head.weight *= 4
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("gguf")
-    for name, template in (("chat", CHAT_TEMPLATE), ("base", None)):
+    for name, template in (("chat", CHAT_TEMPLATE), ("base", None), ("dated", DATED_TEMPLATE)):
         save_gguf(save_readable_model(root / name, template), root / f"{name}.gguf")
     return root
 
@@ -49,7 +39,10 @@ def served(root, file, server_args=(), **settings):
     [
         ("chat", {"system_prompt": "정답"}),
         ("base", {}),
+        ("chat", {"repetition_penalty": 1.5}),
         ("chat", {"temperature": 5, "top_k": 1}),
+        ("base", {"temperature": 5, "min_p": 1}),
+        ("dated", {}),
     ],
 )
 def test_greedy_replies_are_those_of_transformers(root, name, settings):

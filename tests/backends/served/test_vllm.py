@@ -134,6 +134,17 @@ def test_thinking_that_the_template_opens_is_never_the_answer(lab, script, expec
     assert (response.status, response.reasoning, response.text) == expected
 
 
+def test_thinking_uses_the_templates_own_switch_and_is_refused_without_one(lab):
+    template = lab.root / "model" / "chat_template.jinja"
+    template.write_text(CHAT_TEMPLATE)
+    with pytest.raises(KorbenchError, match="no switch for thinking"):
+        ask(lab.backend(thinking=False), generating())
+    assert lab.starts == []
+    template.write_text(CHAT_TEMPLATE + "{% generation %}{{ 'x' if skip_reasoning }}{% endgeneration %}")
+    ask(lab.backend(thinking=False), generating())
+    assert lab.calls[0]["chat_template_kwargs"] == {"skip_reasoning": True}
+
+
 def test_a_model_is_its_weights_and_what_can_change_its_answers(lab):
     def identity(**settings):
         return lab.backend(**settings).identity("generate")

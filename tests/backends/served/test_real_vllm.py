@@ -1,0 +1,51 @@
+"""Real vLLM beside the `transformers` back end. Each start takes a minute, and these skip without `vllm`."""
+
+import shutil
+from itertools import chain
+
+import pytest
+
+from tests.backends.served.support import save_readable_model
+from tests.projects import ProjectFolder, haerae_project
+from tests.reference import reference
+
+pytestmark = pytest.mark.skipif(shutil.which("vllm") is None, reason="vllm is not on PATH")
+COMMON = {"dtype": "float32", "max_length": 2048, "max_tokens": 8}
+ENGINES = {
+    "theirs": {"backend": "vllm", "server_args": ["--enforce-eager"], **COMMON},
+    "ours": {"backend": "transformers", **COMMON},
+}
+
+
+def predictions_of(project, entry, column):
+    rows = project.sql(
+        f"select {column} as value from predictions where starts_with(model, '{entry}') "
+        f"and {column} is not null order by model, benchmark, item_id, variant"
+    )
+    return [row["value"] for row in rows]
+
+
+def test_a_glob_gives_the_replies_of_transformers_whatever_its_sampling_defaults(tmp_path):
+    for step in (1, 2):
+        folder = save_readable_model(tmp_path / f"checkpoint-{step}", seed=step, hidden_size=256)
+        defaults = '{"eos_token_id": 2, "do_sample": true, "repetition_penalty": 9.0}'
+        (folder / "generation_config.json").write_text(defaults, encoding="utf-8")
+    models = {name: {"model": "checkpoint-*", **settings} for name, settings in ENGINES.items()}
+    project = haerae_project(tmp_path, models, rows=3, protocol="generate")
+    project.run()
+    theirs, ours = (predictions_of(project, name, "response") for name in ENGINES)
+    assert theirs == ours and len(ours) == 6 and ours[:3] != ours[3:]
+
+
+def test_log_likelihoods_of_real_items_are_those_of_transformers(tmp_path):
+    models = {name: {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", **own} for name, own in ENGINES.items()}
+    haerae = {"type": "haerae", "path": str(reference("data/haerae")), "subsets": ["general_knowledge"]}
+    benchmarks = {
+        protocol: haerae | {"protocol": protocol, "limit": 4} for protocol in ("label", "option_text")
+    }
+    project = ProjectFolder(tmp_path, shots=[0], models=models, benchmarks=benchmarks)
+    project.run()
+    theirs, ours = (list(chain(*predictions_of(project, name, "choice_logprobs"))) for name in ENGINES)
+    worst = max(abs(a - b) for a, b in zip(theirs, ours, strict=True))
+    print(f"The largest difference over {len(ours)} options is {worst:.1e}.")
+    assert len(ours) == 40 and worst < 1e-3
