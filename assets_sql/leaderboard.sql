@@ -10,6 +10,7 @@
 WITH headlines AS (
     SELECT
         metrics.*, is_limited, is_partial, is_complete, is_stale, stale_reason, n_shortened,
+        n_missing, caveats, prompt_name, repeats, judged_by, scale_top,
         is_complete AND NOT is_stale AS is_current,
         CASE WHEN is_current THEN rank() OVER (rivals ORDER BY round(value, 12) DESC) END::INTEGER AS rank,
         CASE WHEN is_current THEN lead(model) OVER (rivals ORDER BY round(value, 12) DESC, model) END AS next_model

@@ -2,8 +2,9 @@
 
 import json
 
-from korbench_dagster.pipeline.prediction import predict
-from korbench_dagster.pipeline.session import Session
+from korbench_dagster.pipeline.materialization import materialize
+from korbench_dagster.pipeline.stages import STAGES
+from korbench_dagster.pipeline.work import Listener, Work
 from korbench_dagster.project import Cell, Project
 
 KINGS = ["태조", "세종", "영조", "정조"]
@@ -53,7 +54,11 @@ class Replay:
 
     def predictions(self, shots=0):
         """The rows of the table, those of `history` first."""
-        _, result, _ = predict(Session(self.project, log=self.log.append), Cell("saved", self.name, shots))
+        listener = Listener()
+        listener.log = self.log.append
+        work = Work(self.project, listeners=[listener])
+        for stage in ("raw", "curated", "predictions"):
+            result = materialize(work, STAGES[stage], Cell("saved", self.name, shots))
         rows = self.project.store.get(result.files["predictions"]).to_pylist()
         return sorted(rows, key=lambda row: not row["item_id"].startswith("history/"))
 

@@ -12,7 +12,8 @@ from korbench_dagster.defs.automation import sync
 from korbench_dagster.defs.graph import build_definitions
 from korbench_dagster.defs.instance import open_instance
 from korbench_dagster.defs.partitions import partition_of
-from korbench_dagster.pipeline.plan import CELL_STAGES, Planner
+from korbench_dagster.pipeline.plan import Planner
+from korbench_dagster.pipeline.stages import stages_of
 from korbench_dagster.project import Project
 
 
@@ -25,10 +26,13 @@ def first_stale_assets(root):
         resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
         by_dagster = {}
         for cell in project.cells():
-            for stage in ("raw", "curated", *CELL_STAGES):
-                partition = partition_of(cell) if stage in CELL_STAGES else None
-                if resolver.get_status(dg.AssetKey([stage, cell.benchmark]), partition) != StaleStatus.FRESH:
-                    by_dagster[cell] = stage
+            for stage in stages_of(project.benchmarks[cell.benchmark]):
+                partition = partition_of(cell) if stage.per_cell else None
+                if (
+                    resolver.get_status(dg.AssetKey([stage.name, cell.benchmark]), partition)
+                    != StaleStatus.FRESH
+                ):
+                    by_dagster[cell] = stage.name
                     break
     by_korbench = {plan.cell: plan.outdated.stage for plan in Planner(project).cells() if plan.outdated}
     assert by_dagster == by_korbench, f"Dagster: {by_dagster}; korbench: {by_korbench}"

@@ -156,6 +156,14 @@ class Backend(ABC, Generic[S]):
         """What the present settings and code make of a cached response."""
         return response
 
+    def trusts(self, response: Response) -> bool:
+        """False for a cached response that was never the model's result. It is asked again."""
+        return True
+
+    def caveats(self, requests: Sequence[Request], responses: Sequence[Response]) -> list[str]:
+        """What all of a cell's responses show to be amiss, in a few words that go wherever its score does."""
+        return []
+
     def memento(self) -> dict[str, Any] | None:
         """For a model in a folder: its `folder`, and whatever `recall` needs once that is gone."""
         return None

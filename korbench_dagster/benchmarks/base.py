@@ -3,34 +3,46 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from korbench_dagster.benchmarks.item_ids import subset_key
-from korbench_dagster.core.errors import suggest
-from korbench_dagster.core.records import Defect, Item, Outcome, Protocol, Request, Response, Score
-from korbench_dagster.core.settings import Settings, require
-from korbench_dagster.core.thinking import split_thinking
+from korbench_dagster.core.errors import KorbenchError, suggest
+from korbench_dagster.core.hashing import sha256_of
+from korbench_dagster.core.records import Defect, Item, Protocol, Request, Response, Score
+from korbench_dagster.core.settings import Effect, Settings, require, setting, settings_that
 from korbench_dagster.readers.splits import CARD, files_in_card
+from korbench_dagster.scorers.base import Case, JudgingScorer, Scorer
+from korbench_dagster.scorers.base import Reply as Reply
+from korbench_dagster.scorers.base import reply_of as reply_of
+from korbench_dagster.scorers.matcher import AnswerMatcher
 
 
 @dataclass(frozen=True, kw_only=True)
 class BenchmarkSettings(Settings):
     type: str
-    path: str | None = None
-    revision: str | None = None
-    subsets: tuple[str, ...] | None = None
-    limit: int | None = None
-    shots: tuple[int, ...] | None = None
-    protocol: Protocol | None = None
-    fewshot: Literal["fixed", "per_item"] = "fixed"
-    fewshot_seed: int = 1234
-    max_tokens: int | None = None
+    path: str | None = setting(None, affects="selection")
+    revision: str | None = setting(None, affects="grid")
+    subsets: tuple[str, ...] | None = setting(None, affects="selection")
+    limit: int | None = setting(None, affects="selection")
+    shots: tuple[int, ...] | None = setting(None, affects="grid")
+    protocol: Protocol | None = setting(None, affects="prompts")
+    fewshot: Literal["fixed", "per_item"] = setting("fixed", affects="prompts")
+    fewshot_seed: int = setting(1234, affects="prompts")
+    max_tokens: int | None = setting(None, affects="prompts")
+    system_prompt: str | None = setting(None, affects="prompts")
+    repeats: int | None = setting(None, affects="prompts")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.limit is None or self.limit > 0, "limit must be at least 1; leave it out for all items")
         require(self.max_tokens is None or self.max_tokens > 0, "max_tokens must be at least 1")
+        require(self.repeats is None or 0 < self.repeats <= 1024, "repeats must be from 1 to 1024")
+        require(
+            (self.repeats or 1) == 1 or self.protocol in (None, "generate"),
+            f"repeats needs `protocol: generate`, since '{self.protocol}' gives the same answer each time",
+        )
         require(self.subsets != (), "subsets must name at least one; leave it out for all of them")
         require(self.path != "", "path must not be empty; leave it out to download")
         require(not (self.path and self.revision), "revision is for downloads, and cannot go with path")
@@ -73,22 +85,6 @@ class Listing:
         return [name for name in candidates if name in described]
 
 
-class Reply(NamedTuple):
-    """The text to grade, without thinking."""
-
-    text: str
-    problem: Outcome | None  # why there is none
-
-
-def reply_of(response: Response) -> Reply:
-    if response.status not in ("ok", "cut_off"):
-        return Reply("", response.status)
-    split = split_thinking(response.text or "")
-    if split.unfinished or (response.status == "cut_off" and not split.answer.strip()):
-        return Reply("", "cut_off")
-    return Reply(split.answer, None)
-
-
 S = TypeVar("S", bound=BenchmarkSettings)
 
 
@@ -102,12 +98,12 @@ class Benchmark(ABC, Generic[S]):
     published_total: ClassVar[int | None] = None  # where only the sum is known
     max_shots: ClassVar[int | None] = None
     defect_kinds: ClassVar[Mapping[str, str]] = {}  # name -> description; each is an asset check
-    # Modules or packages, beyond the class's own, whose change must redo that stage.
-    reading_code: ClassVar[tuple[str, ...]] = ("korbench_dagster.readers",)
-    reading_sql: ClassVar[tuple[str, ...]] = ()  # files in assets_sql/ that `read` runs, as "steps/<name>"
+    # What a stage's code imports counts by itself. These are for what no import shows.
+    reading_code: ClassVar[tuple[str, ...]] = ()  # modules or packages
     prompt_code: ClassVar[tuple[str, ...]] = ()
     scoring_code: ClassVar[tuple[str, ...]] = ()
-    scoring_libraries: ClassVar[tuple[str, ...]] = ()  # distributions whose version can move a verdict
+    reading_sql: ClassVar[tuple[str, ...]] = ()  # files in assets_sql/
+    scoring_libraries: ClassVar[tuple[str, ...]] = ()  # distributions
     # A file in assets_sql/steps/ that turns answers into values, for metrics defined in SQL.
     scoring_sql: ClassVar[str | None] = None
     reports_macro_f1: ClassVar[bool] = False
@@ -116,6 +112,7 @@ class Benchmark(ABC, Generic[S]):
         """Raises ValueError, through `require`, for settings that this benchmark cannot honour."""
         self.name = name
         self.settings = settings
+        self.attach(Path, sha256_of)
         require(
             bool(self.source or settings.path), f"path is required, since {settings.type} is not downloaded"
         )
@@ -124,16 +121,52 @@ class Benchmark(ABC, Generic[S]):
             require(known, f"subsets has the unknown name '{subset}'. {suggest(subset, self.published_rows)}")
         usable = self.usual_protocols()
         require(
-            settings.protocol in (None, *usable),
-            f"protocol '{settings.protocol}' cannot score these items. Use {' or '.join(usable)}",
+            self.required_protocol in (None, *usable),
+            f"protocol '{self.required_protocol}' cannot score these items. Use {' or '.join(usable)}",
         )
 
     def usual_protocols(self) -> tuple[Protocol, ...]:
         """The protocols that it can be run under, the usual one first."""
         return ("generate",)
 
+    @property
+    def required_protocol(self) -> Protocol | None:
+        """The one that the settings ask for, or can only mean."""
+        return self.settings.protocol or ("generate" if (self.settings.repeats or 1) > 1 else None)
+
+    @property
+    def prompt_name(self) -> str:
+        """Which prompt its results were made with, as they show it."""
+        name = "template" if getattr(self.settings, "template", None) else "default"
+        return f"{name} + system_prompt" if self.settings.system_prompt else name
+
     def headline_metric(self, items: Sequence[Item], protocol: Protocol) -> str:
-        return "accuracy"
+        return (self._own_scorer() or Scorer).headline
+
+    def attach(self, resolve: Callable[[str], Path], hash_of: Callable[[Path], str]) -> None:
+        """Gives it the project's way to find and hash the files that its settings name."""
+        self._resolve, self._hash_of = resolve, hash_of
+
+    def file(self, setting_name: str) -> Path:
+        path = self._resolve(getattr(self.settings, setting_name))
+        if not path.is_file():
+            raise KorbenchError(f"{path} is not a file. Correct benchmarks.{self.name}.{setting_name}.")
+        return path
+
+    def file_hashes(self, *effects: Effect) -> dict[str, str]:
+        """By setting. A file that is absent is left to the step that reads it."""
+        named = settings_that(self.settings, affect=effects, name="file")
+        paths = {name: self._resolve(value) for name, value in named.items() if value is not None}
+        return {name: self._hash_of(path) if path.is_file() else "absent" for name, path in paths.items()}
+
+    def named_models(self) -> list[tuple[str, str]]:
+        """Each model that a setting names, after the setting."""
+        named = settings_that(self.settings, name="models")
+        return [
+            (key, name)
+            for key, own in named.items()
+            for name in ((own,) if isinstance(own, str) else own or ())
+        ]
 
     def wants(self, subset: str) -> bool:
         return self.settings.subsets is None or subset_key(subset) in map(subset_key, self.settings.subsets)
@@ -155,9 +188,31 @@ class Benchmark(ABC, Generic[S]):
     ) -> list[Request]:
         """The requests for `items`. `pool` holds every item read, to draw examples from."""
 
-    @abstractmethod
+    def follow_ups(self, item: Item, request: Request) -> Sequence[str]:
+        """What the user says in each later turn. Every turn is scored."""
+        return ()
+
+    @property
+    def scorer(self) -> Scorer:
+        raise NotImplementedError(f"{type(self).__name__} needs a `scorer`, or a `score` method.")
+
     def score(self, item: Item, request: Request, response: Response, protocol: Protocol) -> Score:
-        """Judges one response. It gives every metric a value, whatever the response's status."""
+        return self.scorer.score(Case(item, request, response, protocol))
+
+    @cached_property
+    def judging(self) -> JudgingScorer | None:
+        """What scores it, where that takes a model."""
+        if matcher := getattr(self.settings, "answer_matcher", None):
+            return AnswerMatcher((matcher,), self.score, self.matcher_request)
+        scorer = self._own_scorer() if self.named_models() else None
+        return scorer if isinstance(scorer, JudgingScorer) else None
+
+    @property
+    def scale_top(self) -> float | None:
+        return self.judging.scale_top if self.judging else None
+
+    def _own_scorer(self) -> Scorer | None:
+        return None if type(self).scorer is Benchmark.scorer else self.scorer
 
     def matcher_request(self, item: Item, request: Request, response: Response) -> Request | None:
         """What to ask the `answer_matcher` about an unreadable reply. Its reply is scored instead."""

@@ -8,14 +8,17 @@ from typing import ClassVar, TypeVar
 
 from korbench_dagster.benchmarks.base import Benchmark, BenchmarkSettings
 from korbench_dagster.benchmarks.fewshot import choose_examples
-from korbench_dagster.core.records import Defect, Item, Protocol, Request, Response, Score, Shot
-from korbench_dagster.scorers import choice as choice_scoring
+from korbench_dagster.core.records import Defect, Item, Protocol, Request, Response, Shot, rotated
+from korbench_dagster.core.settings import setting
+from korbench_dagster.scorers.base import Scorer
+from korbench_dagster.scorers.choice import ChoiceScorer, matcher_request
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChoiceSettings(BenchmarkSettings):
-    rotate_options: bool = False
-    answer_matcher: str | None = None  # a model that matches unreadable replies to options
+    rotate_options: bool = setting(False, affects="prompts")
+    # A model that matches unreadable replies to options.
+    answer_matcher: str | None = setting(None, affects="scores", names="models")
 
 
 S = TypeVar("S", bound=ChoiceSettings)
@@ -29,14 +32,6 @@ class ChoiceBenchmark(Benchmark[S]):
         "repeated_options": "No item lists the same option twice.",
         "repeated_gold": "No item lists its right answer twice.",
     }
-    prompt_code: ClassVar[tuple[str, ...]] = (
-        "korbench_dagster.benchmarks.fewshot",
-        "korbench_dagster.benchmarks.option_lists",
-    )
-    scoring_code: ClassVar[tuple[str, ...]] = (
-        "korbench_dagster.scorers.choice",
-        "korbench_dagster.korean.answers",
-    )
     wordings: int = 1
     default_max_tokens: ClassVar[int] = 256
 
@@ -70,11 +65,7 @@ class ChoiceBenchmark(Benchmark[S]):
             # Without an option list in the prompt, every rotation would be the same request.
             rotates = self.settings.rotate_options and protocol != "option_text"
             for rotation in range(max(len(item.choices), 1) if rotates else 1):
-                shown = (
-                    replace(item, choices=choice_scoring.rotated(item.choices, rotation))
-                    if rotation
-                    else item
-                )
+                shown = replace(item, choices=rotated(item.choices, rotation)) if rotation else item
                 answers = () if protocol == "generate" else self.answers(shown, protocol)
                 requests += [
                     Request(
@@ -97,11 +88,12 @@ class ChoiceBenchmark(Benchmark[S]):
         answer = example.gold_text if example.gold is None else self.answers(example, protocol)[example.gold]
         return Shot(self.prompt(example, protocol, wording), answer or "")
 
-    def score(self, item: Item, request: Request, response: Response, protocol: Protocol) -> Score:
-        return choice_scoring.score_choice(item, request, response, protocol)
+    @property
+    def scorer(self) -> Scorer:
+        return ChoiceScorer()
 
     def matcher_request(self, item: Item, request: Request, response: Response) -> Request | None:
-        return choice_scoring.matcher_request(item, request, response)
+        return matcher_request(item, request, response)
 
     def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
         for item in items:

@@ -14,7 +14,7 @@ from korbench_dagster.benchmarks.option_lists import option_labels, option_lines
 from korbench_dagster.benchmarks.split_dataset import FileSettings
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.records import Item, Protocol
-from korbench_dagster.core.settings import require
+from korbench_dagster.core.settings import require, setting
 from korbench_dagster.readers import TABLE_SUFFIXES, Row, as_text, compose_hangul, table_names
 from korbench_dagster.readers.splits import examples_by_test_file, own_file_key
 
@@ -25,7 +25,7 @@ _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 
 @dataclass(frozen=True, kw_only=True)
 class OwnFileSettings(FileSettings):
-    template: str | None = None
+    template: str | None = setting(None, affects="prompts")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,7 +48,6 @@ class OwnFiles(ChoiceBenchmark[S]):
     """A subclass needs only a `title` and `read`."""
 
     settings_type: ClassVar[type[BenchmarkSettings]] = OwnFileSettings
-    reading_code = (*ChoiceBenchmark.reading_code, "korbench_dagster.benchmarks.item_ids")
 
     def select_files(self, listing: Listing) -> list[str]:
         if listing.is_single_file:

@@ -26,7 +26,6 @@ class FileSettings(ChoiceSettings, ReadOptions):
 
 class SplitDataset(ChoiceBenchmark[FileSettings]):
     settings_type = FileSettings
-    reading_code = (*ChoiceBenchmark.reading_code, "korbench_dagster.benchmarks.item_ids")
     defect_kinds = {  # noqa: RUF012
         **ChoiceBenchmark.defect_kinds,
         **EMPTY_TEXT,

@@ -15,6 +15,7 @@ from korbench_dagster.cli.common import (
 )
 from korbench_dagster.cli.sql import FormatOption, print_rows
 from korbench_dagster.cli.terminal import print_table, say
+from korbench_dagster.results.marks import shown_score
 
 if TYPE_CHECKING:
     import duckdb
@@ -58,8 +59,8 @@ def print_leaderboard(rows: Sequence[dict[str, Any]]) -> None:
                 row["rank"],
                 row["model"],
                 row["metric"],
-                f"{row['value']:.4f}",
-                f"{row['ci_low']:.3f} to {row['ci_high']:.3f}",
+                shown_score(row["value"], row["scale_top"]),
+                _interval(row),
                 row["n"],
                 row["n_unanswered"],
                 "; ".join(_notes(row)),
@@ -73,6 +74,13 @@ def print_leaderboard(rows: Sequence[dict[str, Any]]) -> None:
         say("\nSample data is a few model-written items. Its scores say nothing about a model.")
 
 
+def _interval(row: dict[str, Any]) -> str:
+    if row["ci_low"] is None:
+        return ""
+    top, digits = (row["scale_top"], 2) if row["scale_top"] else (1, 3)
+    return f"{row['ci_low'] * top:.{digits}f} to {row['ci_high'] * top:.{digits}f}"
+
+
 def _notes(row: dict[str, Any]) -> list[str]:
     notes = {
         f"STALE: {row['stale_reason']}": row["is_stale"],
@@ -81,6 +89,8 @@ def _notes(row: dict[str, Any]) -> list[str]:
         "limited": row["is_limited"],
         "partial": row["is_partial"] and not row["is_sample"],
         f"{row['n_shortened']} prompts shortened": row["n_shortened"],
+        f"{row['n_missing']} rows missing": row["n_missing"],
+        **dict.fromkeys(row["caveats"], True),
         "not told apart from the next": row["tied_with_next"],
     }
     return [text for text, applies in notes.items() if applies]

@@ -49,10 +49,11 @@ def gc(
     if not opened.store.records_folder.exists():
         say("There is nothing to free.")
         return
-    for name in opened.pruned if pruned_checkpoints else ():
+    for name in cleanup.gone_checkpoints(opened) if pruned_checkpoints else ():
         say(f"{'Would drop' if dry_run else 'Dropping'} {name}, whose folder is gone.")
-        del opened.backends[name]
-        if not dry_run:
+        if name in opened.pruned:
+            del opened.backends[name]
+        if not dry_run and name not in opened.backends:
             opened.store.drop(checkpoint_key(name))
     if not dry_run:
         tables.publish_if_possible(opened)
@@ -60,7 +61,7 @@ def gc(
             for notice in Publisher(opened.root, opened.store).retire_earlier():
                 say(notice)
     with opened.store.locked(tables.WAREHOUSE):
-        garbage = cleanup.find_garbage(opened)
+        garbage = cleanup.find_garbage(opened, with_gone_checkpoints=pruned_checkpoints)
         responses = [] if keep_responses else garbage.responses
         sizes = decimal(cleanup.size_of(garbage.results)), decimal(cleanup.size_of(responses))
         if not dry_run:

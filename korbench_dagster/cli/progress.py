@@ -1,22 +1,19 @@
 """Showing a run as it goes: bars on a terminal, and a line now and then in a log file."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
-from korbench_dagster.cli.terminal import complain, messages, note
-
-if TYPE_CHECKING:
-    from korbench_dagster.defs.launching import CellOutcome
-    from korbench_dagster.project import Cell
+from korbench_dagster.api.running import Reporter
+from korbench_dagster.cli.terminal import complain, messages, note, warn
+from korbench_dagster.pipeline.executor import CellOutcome
+from korbench_dagster.project import Cell
+from korbench_dagster.results.marks import shown_score
 
 _LINE_EVERY_SECONDS = 30
 
 
-class Display:
+class Display(Reporter):
     def __init__(self) -> None:
         columns = (
             TextColumn("{task.description}", markup=False),
@@ -29,20 +26,24 @@ class Display:
         self._tasks: dict[Cell, TaskID] = {}
         self._line_at = time.monotonic()
         self._said: set[str] = set()
-        self.failed = 0
-        self.model_calls = 0
-        self.spent = 0.0
 
-    @contextmanager
-    def showing(self, cells: int) -> Iterator[None]:
+    def starting(self, cells: int) -> None:
         self._bars.update(self._overall, total=cells)
-        with self._bars:
-            yield
+        self._bars.start()
+
+    def close(self) -> None:
+        self._bars.stop()
+
+    def warn(self, message: str) -> None:
+        warn(message)
+
+    def complain(self, message: str) -> None:
+        complain(message)
 
     def log(self, message: str) -> None:
         note(message)
 
-    def progress(self, cell: "Cell", done: int, total: int) -> None:
+    def progress(self, cell: Cell, done: int, total: int) -> None:
         if not messages.is_terminal:
             if time.monotonic() - self._line_at > _LINE_EVERY_SECONDS:
                 self._line_at = time.monotonic()
@@ -54,23 +55,21 @@ class Display:
         else:
             self._tasks[cell] = self._bars.add_task(str(cell), total=total, completed=done)
 
-    def finished(self, outcome: "CellOutcome") -> None:
+    def finished(self, outcome: CellOutcome) -> None:
         self._drop_bar(outcome.cell)
         self._bars.advance(self._overall)
-        facts = outcome.facts
-        self.model_calls += facts.get("model_calls", 0)
-        self.spent += facts.get("spent", 0.0)
         if outcome.failure:
-            self.failed += 1
             complain(f"{outcome.cell}: {'as above.' if outcome.failure in self._said else outcome.failure}")
             self._said = {outcome.failure}
-        elif "score" in facts:
-            work = f"{facts.get('model_calls', 0):,} model calls"
-            work += f", {facts['cache_hits']:,} cached" if facts.get("cache_hits") else ""
-            work += f", {facts['tokens_per_second']:,.0f} tokens/s" if facts.get("tokens_per_second") else ""
-            sample = ", sample data" if facts["is_sample"] else ""
-            note(f"{outcome.cell}: {facts['headline_metric']} {facts['score']:.4f} ({work}{sample})")
+        elif outcome.result:
+            ledger, cell, value = outcome.ledger, outcome.result["cell"], outcome.result["headline"]["value"]
+            work = f"{ledger.model_calls:,} model calls"
+            work += f", {ledger.cache_hits:,} cached" if ledger.cache_hits else ""
+            work += f", {ledger.tokens_per_second:,.0f} tokens/s" if ledger.tokens else ""
+            sample = ", sample data" if cell["is_sample"] else ""
+            score = shown_score(value, cell["scale_top"])
+            note(f"{outcome.cell}: {cell['headline_metric']} {score} ({work}{sample})")
 
-    def _drop_bar(self, cell: "Cell") -> None:
+    def _drop_bar(self, cell: Cell) -> None:
         if cell in self._tasks:
             self._bars.remove_task(self._tasks.pop(cell))

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Sequence
-from itertools import groupby
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import typer
@@ -17,11 +17,8 @@ from korbench_dagster.cli.common import (
 )
 from korbench_dagster.cli.leaderboard import leaderboard_rows, print_leaderboard
 from korbench_dagster.cli.terminal import complain, note, say, warn
-from korbench_dagster.core.errors import KorbenchError
 
 if TYPE_CHECKING:
-    from korbench_dagster.defs.launching import Launcher
-    from korbench_dagster.pipeline.plan import CellPlan
     from korbench_dagster.pipeline.tables import Publication
     from korbench_dagster.project import Cell, Project
 
@@ -38,10 +35,6 @@ def run(
     """Evaluate what is missing or stale. Exits with 1 if a cell or a request failed."""
     opened = open_project(project, pin=True)
     cells = select_cells(opened, model, benchmark, shots)
-    for entry in opened.empty_globs:
-        warn(f"{entry} matches no completely written checkpoint yet.")
-    if not (opened.config.models and opened.benchmarks):
-        raise KorbenchError("There is nothing to evaluate. korbench.yaml needs a model and a benchmark.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         succeeded = _run(opened, cells)
@@ -53,57 +46,23 @@ def run(
 
 
 def _run(project: "Project", cells: Sequence["Cell"]) -> bool:
-    from korbench_dagster.cli.lanes import evaluate_in_lanes
+    from korbench_dagster.api import running
     from korbench_dagster.cli.progress import Display
-    from korbench_dagster.defs.launching import launcher
-    from korbench_dagster.pipeline.plan import Planner
-    from korbench_dagster.pipeline.session import Session
-    from korbench_dagster.pipeline.tables import publish
 
-    display = Display()
-    session = Session(project, log=display.log, progress=display.progress)
-    with launcher(session) as dagster:
-        broken = _prepare(project, dagster, list(dict.fromkeys(cell.benchmark for cell in cells)))
-        planner = Planner(project)
-        plans = [planner.cell(cell) for cell in cells if cell.benchmark not in broken]
-        _mention_skipped(plans)
-        due = [plan for plan in plans if plan.stages]
-        with display.showing(len(due)):
-            evaluate_in_lanes(session, dagster, due, display)
-        publication = publish(project)
-        dagster.record_tables(publication)
-    _show_results(project, cells, publication, with_warnings=bool(due))
-    failed = display.failed + sum(cell.benchmark in broken for cell in cells)
-    fresh = sum(plan.state == "fresh" for plan in plans)
-    evaluated = len(due) - display.failed
-    summary = f"{evaluated} {'cell' if evaluated == 1 else 'cells'} evaluated, {fresh} already fresh"
-    summary += f", {failed} failed" if failed else ""
-    spent = f", costing {display.spent:.4g}" if display.spent else ""
-    if due or failed or publication.problems:
-        say(f"\n{summary}. {display.model_calls:,} model calls{spent}.")
+    with closing(Display()) as display:
+        summary = running.run(project, cells, display)
+    evaluated, failed, ledger = len(summary.evaluated), len(summary.failures), summary.ledger
+    _show_results(project, cells, summary.publication, with_warnings=bool(evaluated or failed))
+    counts = (
+        f"{evaluated} {'cell' if evaluated == 1 else 'cells'} evaluated, {len(summary.fresh)} already fresh"
+    )
+    counts += f", {failed} failed" if failed else ""
+    spent = f", costing {ledger.spent:.4g}" if ledger.spent else ""
+    if evaluated or not summary.succeeded:
+        say(f"\n{counts}. {ledger.model_calls:,} model calls{spent}.")
     else:
         say("\nEverything is up to date.")
-    return not failed and not publication.problems
-
-
-def _prepare(project: "Project", dagster: "Launcher", names: Sequence[str]) -> set[str]:
-    """Returns the benchmarks that cannot be evaluated."""
-    prepared = dagster.prepare(names)
-    for name, failure in prepared.items():
-        if failure:
-            complain(f"{name}: {failure}")
-        elif curated := project.store.load(("curated", name)):
-            for check, finding in curated.facts["checks"].items():
-                if finding["count"]:
-                    warn(f"{name}, check {check}: {finding['message']}")
-    return {name for name, failure in prepared.items() if failure}
-
-
-def _mention_skipped(plans: Sequence["CellPlan"]) -> None:
-    skipped = sorted((plan for plan in plans if plan.state == "not applicable"), key=lambda plan: plan.reason)
-    for reason, same in groupby(skipped, lambda plan: plan.reason):
-        first, *others = same
-        note(f"Not applicable: {first.cell}{f' and {len(others)} more' if others else ''}: {reason}.")
+    return summary.succeeded
 
 
 def _show_results(

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import typer
@@ -30,6 +31,8 @@ def sql(
     """Query the results."""
     import duckdb
 
+    from korbench_dagster.warehouse.database import users_query
+
     with open_results(project, may_be_empty=True) as connection:
         try:
             statements = connection.extract_statements(query)
@@ -43,10 +46,10 @@ def sql(
                     "To keep a table of your own, put its "
                     "SELECT in the project's sql/ folder, or open korbench.duckdb with a DuckDB client."
                 )
-            relation = connection.sql(query)
-            if relation is None:  # as after SET
+            for statement in statements:
+                table = users_query(connection, partial(_result_of, connection, statement))
+            if table is None:  # as after SET
                 return
-            table = relation.to_arrow_table()
         except duckdb.Error as error:
             raise KorbenchError(f"The query failed. {error}") from None
     if output_format == "table" and len(table) > _MOST_TABLE_ROWS:
@@ -57,6 +60,11 @@ def sql(
         list(zip(*(column.to_pylist() for column in table.columns), strict=True)),
         output_format,
     )
+
+
+def _result_of(connection: Any, statement: Any) -> Any:
+    relation = connection.sql(statement)
+    return None if relation is None else relation.to_arrow_table()
 
 
 def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output_format: Format) -> None:

@@ -14,7 +14,7 @@ from korbench_dagster.cli.common import (
     open_project,
     select_cells,
 )
-from korbench_dagster.cli.terminal import print_table, say
+from korbench_dagster.cli.terminal import print_table, say, warn
 
 if TYPE_CHECKING:
     from korbench_dagster.pipeline.estimate import Estimate
@@ -53,11 +53,13 @@ def status(
         [name.replace("_", " ") for name in columns], [[row[name] for name in columns] for row in rows]
     )
     say(f"\n{_summary(rows)}")
-    due = {plan.cell.benchmark for plan in plans if "scores" in plan.stages}
+    due = {plan.cell.benchmark for plan in plans if "predictions" in plan.stages}
     if any(getattr(opened.benchmarks[name].settings, "answer_matcher", None) for name in due):
         say("An answer_matcher adds up to one call for each reply that cannot be read.")
     if opened.pruned:
         say(f"These checkpoints' folders are gone, and their results are kept: {', '.join(opened.pruned)}.")
+    for warning in opened.twin_warnings({plan.cell.model for plan in plans}):
+        warn(warning)
     for entry in opened.empty_globs:
         say(f"{entry} matches no completely written checkpoint yet.")
     for notice in Publisher(opened.root, opened.store).kept():

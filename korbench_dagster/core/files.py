@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 # The repository's assets_sql/, which is installed inside the package.
 SQL_FOLDER = Path(str(files("korbench_dagster.assets_sql")))
 PARTIAL_SUFFIX = ".partial"
@@ -29,3 +31,19 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: str | bytes) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def sql_text(name: str) -> str:
+    """A file of assets_sql/ that runs inside another asset, such as `metrics` or `steps/...`."""
+    return (SQL_FOLDER / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a living process holds this lock."""
+    if not path.exists():
+        return False
+    try:
+        with FileLock(path, blocking=False):
+            return False
+    except Timeout:
+        return True

@@ -5,8 +5,6 @@ import json
 import os
 import time
 from contextlib import suppress
-from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -22,20 +20,6 @@ def fingerprint(value: Any) -> str:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@cache
-def code_fingerprint(*modules: str) -> str:
-    """A digest of the source of these modules or packages, which are not imported for it."""
-    digests = []
-    for module in modules:
-        spec = find_spec(module)
-        if spec is None or spec.origin is None:
-            raise ModuleNotFoundError(f"{module} has no source file to fingerprint")
-        origin = Path(spec.origin)
-        files = sorted(origin.parent.rglob("*.py")) if spec.submodule_search_locations else [origin]
-        digests += [sha256_of(file) for file in files]
-    return fingerprint(digests)
 
 
 class FileHashes:

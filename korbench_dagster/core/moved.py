@@ -30,6 +30,7 @@ MOVED = {
     "benchmarks.kite.checks.judge": "scorers.instructions.scorer",
     "benchmarks.kite.checks": "scorers.instructions",
     "benchmarks.kite.instructions": "scorers.instructions.kinds",
+    "defs.history": "defs.internals",
     "warehouse.cache": "models.cache",
 }
 

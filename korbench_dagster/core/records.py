@@ -18,6 +18,14 @@ Status = Literal[
 Outcome = Literal["answered", "invalid", "cut_off", "refused", "too_long", "missing", "failed"]
 
 
+def kind_of(protocol: Protocol) -> Kind:
+    return "generate" if protocol == "generate" else "likelihood"
+
+
+def rotated(choices: tuple[str, ...], rotation: int) -> tuple[str, ...]:
+    return choices[rotation:] + choices[:rotation]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Item:
     """One question of a benchmark."""
@@ -150,7 +158,8 @@ class InstructionCheck:
 class Score:
     """The judgement of one response."""
 
-    values: Mapping[str, float]  # metric -> a fraction; 0 when there is no usable answer
+    # Metric -> a fraction: 0 when there is no usable answer, and None while a judge has given no verdict.
+    values: Mapping[str, float | None]
     outcome: Outcome = "answered"
     answer: int | None = None  # index into the item's choices
     answer_text: str | None = None
@@ -158,6 +167,7 @@ class Score:
     confidence: float | None = None  # its share of the options' probability
     weights: Mapping[str, float] = field(default_factory=dict)  # metric -> weight, where it is not 1
     checks: tuple[InstructionCheck, ...] = ()
+    matched_by: str | None = None  # the model that read the reply, where the rules could not
 
 
 @dataclass(frozen=True)

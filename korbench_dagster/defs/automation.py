@@ -13,9 +13,11 @@ from korbench_dagster.core.errors import KorbenchError, explain
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.defs import observation
 from korbench_dagster.defs.instance import ACTIVE, fail_dead_runs
-from korbench_dagster.defs.partitions import partition_of
-from korbench_dagster.pipeline import inputs, sources
-from korbench_dagster.pipeline.plan import CELL_STAGES, CellPlan, Planner
+from korbench_dagster.defs.partitions import PARTITION_TAG, partition_of
+from korbench_dagster.pipeline import sources
+from korbench_dagster.pipeline.lanes import split_at_judging
+from korbench_dagster.pipeline.plan import CellPlan, Planner
+from korbench_dagster.pipeline.stages import stages_of
 from korbench_dagster.pipeline.tables import publish
 from korbench_dagster.project import Project
 
@@ -93,33 +95,27 @@ def _run_requests(
     instance: dg.DagsterInstance, planner: Planner, wants: Callable[[CellPlan], bool], tried: dict[str, str]
 ) -> Iterator[dg.RunRequest]:
     """Notes each cell's situation in `tried`, so that a failure is not repeated until something changes."""
-    busy = {run.tags.get("dagster/partition") for run in _unfinished_runs(instance)}
+    busy = {run.tags.get(PARTITION_TAG) for run in _unfinished_runs(instance)}
     selections: dict[dg.MultiPartitionKey, list[dg.AssetKey]] = defaultdict(list)
     for plan in planner.cells():
         cell, outdated = plan.cell, plan.outdated
         if not outdated or outdated.is_error or not wants(plan) or partition_of(cell) in busy:
             continue
+        # The judges' pass is a run of its own, in their lane, which a later tick asks for.
+        stages = next(filter(None, split_at_judging(plan)))
         try:
-            situation = fingerprint(_situation(planner, plan))
+            situation = fingerprint(_situation(planner, plan, stages))
         except KorbenchError:
             continue
         if tried.get(str(cell)) != situation:
             tried[str(cell)] = situation
-            stages = plan.stages if outdated.stage in CELL_STAGES else ("raw", "curated", *CELL_STAGES)
             selections[partition_of(cell)] += [dg.AssetKey([stage, cell.benchmark]) for stage in stages]
     for partition, selection in selections.items():
         yield dg.RunRequest(partition_key=partition, asset_selection=selection)
 
 
-def _situation(planner: Planner, plan: CellPlan) -> list[Any]:
-    benchmark = planner.project.benchmarks[plan.cell.benchmark]
-    raw = sources.observe(planner.project, benchmark.name)
-    code = [stage(benchmark) for stage in (inputs.of_reading, inputs.of_prompting, inputs.of_scoring)]
-    made_at = plan.result and plan.result.made_at
-    return [
-        raw and raw.version,
-        planner.model(plan.cell.model),
-        code,
-        inputs.of_aggregating(),
-        made_at,
-    ]
+def _situation(planner: Planner, plan: CellPlan, stages: tuple[str, ...]) -> list[Any]:
+    project, cell = planner.project, plan.cell
+    raw = sources.observe(project, cell.benchmark)
+    inputs = [planner.inputs_of(stage, cell, {}) for stage in stages_of(project.benchmarks[cell.benchmark])]
+    return [raw and raw.version, inputs, stages[-1], plan.result and plan.result.made_at]

@@ -5,19 +5,19 @@ import dagster as dg
 from korbench_dagster.defs.automation import sensors
 from korbench_dagster.defs.cell_assets import cell_assets
 from korbench_dagster.defs.report_asset import report
-from korbench_dagster.defs.resources import session_resource
+from korbench_dagster.defs.resources import ProjectResource
 from korbench_dagster.defs.source_assets import curated_asset, models, ratings, raw_asset
 from korbench_dagster.defs.table_assets import table_assets
-from korbench_dagster.pipeline.session import Session
+from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Project
 
 
-def build_definitions(project: Project, session: Session | None = None) -> dg.Definitions:
-    """With a `session`, all runs share it, and so the loaded model."""
+def build_definitions(project: Project, work: Work | None = None) -> dg.Definitions:
+    """With `work`, all runs share it, and so the loaded model."""
     items = [
         make(benchmark) for benchmark in project.benchmarks.values() for make in (raw_asset, curated_asset)
     ]
-    cells = [asset for name in project.benchmarks for asset in cell_assets(project, name)]
+    cells = [asset for benchmark in project.benchmarks.values() for asset in cell_assets(project, benchmark)]
     tables = table_assets(project)
     evaluate = dg.define_asset_job("evaluate", [*items, *cells], description="One model at one shot count.")
     prepare = dg.define_asset_job("prepare", items, description="Fetches and checks the benchmarks.")
@@ -27,7 +27,7 @@ def build_definitions(project: Project, session: Session | None = None) -> dg.De
         assets=[models, ratings, *items, *cells, tables, report],
         jobs=[publish, write_report, *([prepare, evaluate] if items else [])],
         sensors=sensors(project.root, evaluate) if items else [],
-        resources={"session": session or session_resource(project.root)},
+        resources={"work": work or ProjectResource(root=str(project.root))},
         # One process for a run loads its model once, and a failing benchmark still fails alone.
         executor=dg.in_process_executor,
     )

@@ -10,14 +10,12 @@ from typing import Any
 
 import dagster as dg
 import yaml
-from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
-from dagster_shared.check import CheckError
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from korbench_dagster.core.errors import KorbenchError
-from korbench_dagster.core.files import write_atomically
+from korbench_dagster.core.files import is_locked, write_atomically
 from korbench_dagster.core.hashing import fingerprint
-from korbench_dagster.defs.history import EventLog
+from korbench_dagster.defs.internals import NO_COMPUTE_LOGS, SETTINGS_ERRORS, EventLog, location_of
 from korbench_dagster.project import Project
 
 LOCATION = "korbench"
@@ -75,18 +73,6 @@ def open_instance(project: Project) -> dg.DagsterInstance:
     return instance
 
 
-def make_runs_reexecutable(instance: dg.DagsterInstance) -> None:
-    """The UI re-executes only runs that name their code location, which in-process ones do not."""
-    create = instance.create_run_for_job
-    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(LOCATION), "__repository__")
-
-    def create_with_origin(job_def: dg.JobDefinition, **options: Any) -> dg.DagsterRun:
-        options["remote_job_origin"] = repository.get_job_origin(job_def.name)
-        return create(job_def, **options)
-
-    vars(instance)["create_run_for_job"] = create_with_origin
-
-
 @contextmanager
 def heartbeat(project: Project) -> Iterator[dict[str, str]]:
     """Yields a run tag by which `fail_dead_runs` can tell that this process has died."""
@@ -115,7 +101,7 @@ def watched(instance: dg.DagsterInstance, project: Project, run_id: str) -> Iter
 def fail_dead_runs(instance: dg.DagsterInstance) -> None:
     """A killed run would otherwise look busy, and keep its place in the queue, for ever."""
     for run in instance.get_runs(dg.RunsFilter(statuses=ACTIVE)):
-        if run.tags.get(HEARTBEAT_TAG) and not _is_locked(Path(run.tags[HEARTBEAT_TAG])):
+        if run.tags.get(HEARTBEAT_TAG) and not is_locked(Path(run.tags[HEARTBEAT_TAG])):
             latest = instance.get_run_by_id(run.run_id)
             if latest and not latest.is_finished and latest.tags.get(HEARTBEAT_TAG):
                 instance.report_run_failed(
@@ -128,8 +114,7 @@ def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
     fail_dead_runs(instance)
     if isinstance(instance.run_launcher, dg.DefaultRunLauncher):
         for run in instance.get_runs(dg.RunsFilter(statuses=ACTIVE)):
-            origin = run.remote_job_origin
-            if origin and origin.location_name == LOCATION and not run.tags.get(HEARTBEAT_TAG):
+            if location_of(run) == LOCATION and not run.tags.get(HEARTBEAT_TAG):
                 instance.report_run_failed(run, "The UI was stopped. Running it again resumes the work.")
 
 
@@ -149,19 +134,9 @@ def _explain_unusable(project: Project, home: Path, error: Exception) -> str | N
     if type(error).__name__ == "DagsterPostgresException":
         cause = str(error.__cause__).splitlines()[0]
         return f"The PostgreSQL database of {file} cannot be used: {cause}. Check the server and its address."
-    if isinstance(error, dg.DagsterError | CheckError):
+    if isinstance(error, SETTINGS_ERRORS):
         return f"Dagster cannot use the settings in {file}: {error}"
     return None
-
-
-def _is_locked(path: Path) -> bool:
-    if not path.exists():
-        return False
-    try:
-        with FileLock(path, blocking=False):
-            return False
-    except Timeout:
-        return True
 
 
 def _default_settings(home: Path) -> dict[str, Any]:
@@ -170,10 +145,7 @@ def _default_settings(home: Path) -> dict[str, Any]:
         "nux": {"enabled": False},
         "python_logs": {"python_log_level": "INFO"},  # Or every event of a run is printed, too.
         # Capturing a step's output would swallow the progress bars.
-        "compute_logs": {
-            "module": "dagster._core.storage.noop_compute_log_manager",
-            "class": "NoOpComputeLogManager",
-        },
+        "compute_logs": NO_COMPUTE_LOGS,
         "event_log_storage": {
             "module": EventLog.__module__,
             "class": EventLog.__name__,

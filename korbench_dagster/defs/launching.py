@@ -1,25 +1,29 @@
 """Materializing what a plan asks for, in this process."""
 
+import threading
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
-from typing import Any
 
 import dagster as dg
 
 from korbench_dagster.defs import observation
 from korbench_dagster.defs.graph import build_definitions
-from korbench_dagster.defs.instance import fail_dead_runs, heartbeat, make_runs_reexecutable, open_instance
+from korbench_dagster.defs.instance import LOCATION, fail_dead_runs, heartbeat, open_instance
+from korbench_dagster.defs.internals import configure_logging_once, make_runs_reexecutable
 from korbench_dagster.defs.partitions import partition_of
 from korbench_dagster.defs.queueing import LANE_TAG
 from korbench_dagster.defs.table_assets import published_version
+from korbench_dagster.models.ask import Ledger
 from korbench_dagster.pipeline import sources
+from korbench_dagster.pipeline.executor import CellOutcome
 from korbench_dagster.pipeline.failures import last_failure
-from korbench_dagster.pipeline.plan import CellPlan, Planner
-from korbench_dagster.pipeline.session import Session
+from korbench_dagster.pipeline.lanes import Task
+from korbench_dagster.pipeline.materialization import hear_judges_in_turn
+from korbench_dagster.pipeline.plan import Planner
 from korbench_dagster.pipeline.tables import Publication
+from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Cell
 from korbench_dagster.warehouse.store import Result
 
@@ -27,32 +31,31 @@ _INTERRUPTIONS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-@dataclass(frozen=True)
-class CellOutcome:
-    cell: Cell
-    failure: str | None
-    facts: Mapping[str, Any]  # the plain values among its assets' metadata
-
-
 @contextmanager
-def launcher(session: Session) -> Iterator["Launcher"]:
-    with open_instance(session.project) as instance, heartbeat(session.project) as tags, closing(session):
+def open_launcher(work: Work) -> Iterator["DagsterLauncher"]:
+    with open_instance(work.project) as instance, heartbeat(work.project) as tags, closing(work):
         fail_dead_runs(instance)
-        make_runs_reexecutable(instance)
-        observation.sync_partitions(instance, session.project)
-        yield Launcher(session, instance, tags)
+        make_runs_reexecutable(instance, LOCATION)
+        configure_logging_once(instance)
+        observation.sync_partitions(instance, work.project)
+        yield DagsterLauncher(work, instance, tags)
 
 
-class Launcher:
-    def __init__(self, session: Session, instance: dg.DagsterInstance, tags: Mapping[str, str]) -> None:
-        self._session = session
-        self._project = session.project
+class DagsterLauncher:
+    _defining = threading.Lock()  # Dagster builds a job with the help of global state.
+
+    def __init__(self, work: Work, instance: dg.DagsterInstance, tags: Mapping[str, str]) -> None:
+        self.work = work
+        self._project = work.project
         self._instance = instance
-        self._tags = {**tags, "korbench/launch": session.launch_id[:8]}
+        self._tags = {**tags, "korbench/launch": work.launch_id[:8]}
+
+    def beside(self, work: Work) -> "DagsterLauncher":
+        return DagsterLauncher(work, self._instance, self._tags)
 
     @cached_property
     def _definitions(self) -> dg.Definitions:
-        return build_definitions(self._project, self._session)
+        return build_definitions(self._project, self.work)
 
     def prepare(self, names: Iterable[str]) -> dict[str, str | None]:
         """Curates the benchmarks that need it. Returns those, each with its failure if it had one."""
@@ -83,19 +86,23 @@ class Launcher:
             for name, state in found.items()
         }
 
-    def evaluate(self, plans: Sequence[CellPlan]) -> Iterator[CellOutcome]:
-        """One model's cells, in one run for each shot count."""
-        model = plans[0].cell.model
-        observation.observe_models(self._instance, self._project, [model])
-        for _, same_shots in groupby(
-            sorted(plans, key=lambda plan: plan.cell.shots), lambda plan: plan.cell.shots
-        ):
-            together = list(same_shots)
-            keys = [dg.AssetKey([stage, plan.cell.benchmark]) for plan in together for stage in plan.stages]
-            tags = {LANE_TAG: self._project.backends[model].lane}
-            result = self._execute("evaluate", keys, partition_of(together[0].cell), tags)
-            yield from (self._outcome(plan.cell, result) for plan in together)
-        self._session.close()
+    def evaluate(self, task: Task) -> Iterator[CellOutcome]:
+        """In one run for each model and shot count."""
+        if len(task.local_models) > 1:
+            hear_judges_in_turn(self.work, list(task.stages), task.local_models)
+        runs: dict[str, dict[Cell, tuple[str, ...]]] = defaultdict(dict)
+        for cell, stages in sorted(task.stages.items(), key=lambda entry: entry[0].shots):
+            runs[partition_of(cell)][cell] = stages
+        observation.observe_models(self._instance, self._project, {cell.model for cell in task.stages})
+        for partition, together in runs.items():
+            planner, keys = Planner(self._project), []
+            for cell, stages in together.items():
+                # A source may be edited during a long run.
+                if stages[0] == "predictions" and not isinstance(planner.benchmark(cell.benchmark), Result):
+                    stages = ("raw", "curated", *stages)
+                keys += [dg.AssetKey([stage, cell.benchmark]) for stage in stages]
+            result = self._execute("evaluate", keys, partition, {LANE_TAG: task.lane})
+            yield from (self._outcome(cell, stages[-1], result) for cell, stages in together.items())
 
     def record_tables(self, publication: Publication) -> None:
         """Materializes the tables that differ from what Dagster last saw, and those below them."""
@@ -120,7 +127,9 @@ class Launcher:
         partition: str | None = None,
         tags: Mapping[str, str] = {},
     ) -> dg.ExecuteInProcessResult:
-        result = self._definitions.resolve_job_def(job).execute_in_process(
+        with self._defining:
+            chosen = self._definitions.resolve_job_def(job)
+        result = chosen.execute_in_process(
             _QUIET,
             instance=self._instance,
             partition_key=partition,
@@ -134,22 +143,18 @@ class Launcher:
             raise KeyboardInterrupt
         return result
 
-    def _outcome(self, cell: Cell, result: dg.ExecuteInProcessResult) -> CellOutcome:
-        facts: dict[str, Any] = {}
-        for event in result.get_asset_materialization_events():
-            made = event.materialization
-            if made.asset_key.path[1] == cell.benchmark:
-                values = {name: entry.value for name, entry in made.metadata.items()}
-                facts |= {
-                    name: value for name, value in values.items() if isinstance(value, str | int | float)
-                }
-        facts |= self._session.usage.pop(cell.benchmark, {})
-        if "score" in facts or "not_applicable" in facts:
-            return CellOutcome(cell, None, facts)
-        failure = last_failure(self._project.store, cell)
+    def _outcome(self, cell: Cell, last_stage: str, result: dg.ExecuteInProcessResult) -> CellOutcome:
+        store, ledger = self._project.store, self.work.ledgers.pop(cell, Ledger())
+        made = {event.materialization.asset_key for event in result.get_asset_materialization_events()}
+        if dg.AssetKey([last_stage, cell.benchmark]) in made:
+            metrics = store.load(cell.key("metrics")) if last_stage == "metrics" else None
+            return CellOutcome(cell, None, ledger, metrics.facts if metrics else None, can_go_on=True)
+        failure, is_incomplete = last_failure(store, cell), False
         for event in result.get_step_failure_events():
             data = event.step_failure_data
             if str(event.step_key).partition("__")[2] == cell.benchmark.replace("-", "_"):
                 described = data.user_failure_data.description if data.user_failure_data else None
                 failure = described or failure or (data.error.message.strip() if data.error else None)
-        return CellOutcome(cell, failure or "Its run failed. `korbench ui` has the log.", facts)
+                is_incomplete = bool(data.user_failure_data and data.user_failure_data.metadata)
+        failure = failure or "Its run failed. `korbench ui` has the log."
+        return CellOutcome(cell, failure, ledger, can_go_on=is_incomplete)

@@ -4,13 +4,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import dagster as dg
-from dagster._core.definitions.data_version import (
-    CODE_VERSION_TAG,
-    DATA_VERSION_IS_USER_PROVIDED_TAG,
-    DATA_VERSION_TAG,
-)
 
 from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.defs.internals import version_tags, versions_of
 from korbench_dagster.defs.partitions import MODELS
 from korbench_dagster.defs.source_assets import model_version, raw_code_version, raw_metadata
 from korbench_dagster.pipeline import sources
@@ -44,7 +40,7 @@ def observe_sources(instance: dg.DagsterInstance, project: Project) -> None:
         with suppress(KorbenchError, OSError):
             raw, reported = sources.observe(project, name), last_reported(instance, [key]).get(key)
             if raw and reported and reported[0] != raw.version:
-                tags = _version_tags(raw.version) | {CODE_VERSION_TAG: raw_code_version(benchmark)}
+                tags = version_tags(raw.version, raw_code_version(benchmark))
                 instance.report_runless_asset_event(
                     dg.AssetMaterialization(key, metadata=raw_metadata(raw), tags=tags)
                 )
@@ -55,8 +51,9 @@ def last_reported(
 ) -> dict[dg.AssetKey, tuple[str, str]]:
     """The data version and the code version of each unpartitioned asset's last materialization."""
     events = instance.get_latest_materialization_events(keys)
-    tags = {k: e.asset_materialization.tags or {} for k, e in events.items() if e and e.asset_materialization}
-    return {key: (own.get(DATA_VERSION_TAG, ""), own.get(CODE_VERSION_TAG, "")) for key, own in tags.items()}
+    return {
+        k: versions_of(e.asset_materialization) for k, e in events.items() if e and e.asset_materialization
+    }
 
 
 def _observe(instance: dg.DagsterInstance, asset: str, partition: str | None, version: str) -> None:
@@ -65,9 +62,5 @@ def _observe(instance: dg.DagsterInstance, asset: str, partition: str | None, ve
         if record.asset_observation and record.asset_observation.data_version == version:
             return
     instance.report_runless_asset_event(
-        dg.AssetObservation(asset, partition=partition, tags=_version_tags(version))
+        dg.AssetObservation(asset, partition=partition, tags=version_tags(version))
     )
-
-
-def _version_tags(version: str) -> dict[str, str]:
-    return {DATA_VERSION_TAG: version, DATA_VERSION_IS_USER_PROVIDED_TAG: "true"}

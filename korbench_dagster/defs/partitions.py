@@ -4,6 +4,7 @@ import dagster as dg
 
 from korbench_dagster.project import Cell, Project
 
+PARTITION_TAG = "dagster/partition"
 # Dynamic, since checkpoints appear while the UI is running.
 MODELS = dg.DynamicPartitionsDefinition(name="korbench_models")
 
@@ -19,7 +20,7 @@ def partition_of(cell: Cell) -> dg.MultiPartitionKey:
 
 def model_of(run: dg.DagsterRun) -> str | None:
     """None for a run that evaluates no cell."""
-    model, is_cell, _ = run.tags.get("dagster/partition", "").partition("|")
+    model, is_cell, _ = run.tags.get(PARTITION_TAG, "").partition("|")
     return model if is_cell else None
 
 

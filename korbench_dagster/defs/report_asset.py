@@ -7,8 +7,8 @@ import dagster as dg
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.defs.steps import failing_plainly
 from korbench_dagster.defs.table_assets import WAREHOUSE
-from korbench_dagster.pipeline.session import Session
 from korbench_dagster.pipeline.tables import publish
+from korbench_dagster.pipeline.work import Work
 from korbench_dagster.results.report import FILE_NAME
 from korbench_dagster.results.report.results import READS
 from korbench_dagster.warehouse import database
@@ -26,11 +26,11 @@ class ReportConfig(dg.Config):
     kinds={"html"},
     description=f"{FILE_NAME}: the results as one page that works offline.",
 )
-def report(session: dg.ResourceParam[Session], config: ReportConfig) -> dg.MaterializeResult[None]:
+def report(work: dg.ResourceParam[Work], config: ReportConfig) -> dg.MaterializeResult[None]:
     from korbench_dagster.results.report.page import write_report
     from korbench_dagster.results.selection import Selection
 
-    project = session.project
+    project = work.project
     with failing_plainly():
         if not project.store.records_folder.exists():
             raise KorbenchError("There are no results yet. Make some with `korbench run`.")

@@ -1,7 +1,7 @@
-"""The session of a run that Dagster itself launched: from the UI, a sensor or a Celery worker."""
+"""The resource of a run that Dagster itself launched: from the UI, a sensor or a Celery worker."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import dagster as dg
@@ -11,32 +11,34 @@ from korbench_dagster.defs.instance import watched
 from korbench_dagster.defs.observation import observe_models, observe_ratings
 from korbench_dagster.defs.partitions import model_of
 from korbench_dagster.defs.steps import failing_plainly
-from korbench_dagster.pipeline.session import Session
 from korbench_dagster.pipeline.tables import publish
+from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Project
 
 _BACKFILL_TAG, _TICK_TAG = "dagster/backfill", "dagster/tick"
 _WAITING = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING]
 
 
-def session_resource(root: Path) -> dg.ResourceDefinition:
-    @dg.resource(description="The project, and the one model that a run keeps loaded.")
-    def session(context: dg.InitResourceContext) -> Iterator[Session]:
+class ProjectResource(dg.ConfigurableResource[Work]):
+    """The project, and the one model that a run keeps loaded."""
+
+    root: str
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Work]:
         instance, run = context.instance, context.run
         assert instance is not None and run is not None
         with failing_plainly():
-            project = Project(root)
+            project = Project(Path(self.root))
         model = model_of(run)
         with watched(instance, project, run.run_id):
             observe_models(instance, project, [model] if model in project.backends else [])
             observe_ratings(instance, project)
-            with closing(Session(project, run.tags.get(_BACKFILL_TAG, run.run_id))) as opened:
-                yield opened
+            with closing(Work(project, run.tags.get(_BACKFILL_TAG, run.run_id))) as work:
+                yield work
             if model and not _more_will_follow(instance, run):
                 for message in _publish(project):
                     instance.report_engine_event(message, run)
-
-    return session
 
 
 def _more_will_follow(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:

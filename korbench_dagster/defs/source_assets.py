@@ -1,27 +1,31 @@
 """The assets that cells start from: the models, and each benchmark's files and items."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 import dagster as dg
 
 from korbench_dagster.benchmarks.base import AnyBenchmark
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.records import Kind
 from korbench_dagster.defs.partitions import MODELS
 from korbench_dagster.defs.steps import column_schema, failing_plainly, table_metadata
-from korbench_dagster.pipeline import curation, inputs, item_checks, sources
-from korbench_dagster.pipeline.failures import remembering_failure
-from korbench_dagster.pipeline.session import Session
+from korbench_dagster.pipeline import inputs, item_checks
+from korbench_dagster.pipeline.facts import SourceFacts
+from korbench_dagster.pipeline.materialization import materialize
+from korbench_dagster.pipeline.stages import STAGES
 from korbench_dagster.pipeline.tables import ratings_version
-from korbench_dagster.project import Project
+from korbench_dagster.pipeline.work import Work
+from korbench_dagster.project import Cell, Project
 from korbench_dagster.warehouse.store import Result
 
 _SEVERITIES = {"warning": dg.AssetCheckSeverity.WARN, "error": dg.AssetCheckSeverity.ERROR}
 
 
 def model_version(project: Project, name: str) -> str:
-    return fingerprint(inputs.of_model(project.backends[name]))
+    """It covers both kinds of request, since Dagster knows one version for each model."""
+    return fingerprint([inputs.of_model(project.backends[name], kind) for kind in get_args(Kind)])
 
 
 @dg.observable_source_asset(
@@ -29,9 +33,9 @@ def model_version(project: Project, name: str) -> str:
     group_name="inputs",
     description="One fingerprint for each model: its weights, tokenizer, template, dtype and decoding.",
 )
-def models(context: dg.OpExecutionContext, session: dg.ResourceParam[Session]) -> dg.DataVersionsByPartition:
+def models(context: dg.OpExecutionContext, work: dg.ResourceParam[Work]) -> dg.DataVersionsByPartition:
     # Only a machine that runs a model may settle its dtype. This one may have no GPU.
-    project, versions = Project(session.project.root, pin=False), {}
+    project, versions = Project(work.project.root, pin=False), {}
     for name in project.models:
         try:
             versions[name] = model_version(project, name)
@@ -43,15 +47,15 @@ def models(context: dg.OpExecutionContext, session: dg.ResourceParam[Session]) -
 @dg.observable_source_asset(
     group_name="inputs", description="People's ratings: the filled sheets in ratings/."
 )
-def ratings(session: dg.ResourceParam[Session]) -> dg.DataVersion:
-    return dg.DataVersion(ratings_version(session.project))
+def ratings(work: dg.ResourceParam[Work]) -> dg.DataVersion:
+    return dg.DataVersion(ratings_version(work.project))
 
 
 def raw_code_version(benchmark: AnyBenchmark) -> str:
-    return fingerprint(inputs.of_downloading(benchmark))
+    return fingerprint(STAGES["raw"].inputs(benchmark))
 
 
-def raw_metadata(raw: Result) -> dict[str, Any]:
+def raw_metadata(raw: Result[SourceFacts]) -> dict[str, Any]:
     facts = raw.facts
     revision = facts["revision"] or "a local path"
     return {
@@ -69,12 +73,12 @@ def raw_asset(benchmark: AnyBenchmark) -> dg.AssetsDefinition:
         key=["raw", name],
         group_name=group_of(name),
         kinds={"raw", "file"},
-        description=f"Raw: the source files of {benchmark.title}, pinned and hashed.",
+        description=STAGES["raw"].description.format(title=benchmark.title),
         code_version=raw_code_version(benchmark),
     )
-    def raw(session: dg.ResourceParam[Session]) -> dg.MaterializeResult[None]:
-        with failing_plainly(), remembering_failure(session.project.store, name):
-            result = sources.fetch(session.project, name)
+    def raw(work: dg.ResourceParam[Work]) -> dg.MaterializeResult[None]:
+        with failing_plainly():
+            result = materialize(work, STAGES["raw"], Cell.of_benchmark(name))
         return dg.MaterializeResult(
             data_version=dg.DataVersion(result.version), metadata=raw_metadata(result)
         )
@@ -94,17 +98,17 @@ def curated_asset(benchmark: AnyBenchmark) -> dg.AssetsDefinition:
         deps=[dg.AssetKey(["raw", name])],
         group_name=group_of(name),
         kinds={"curated", "parquet"},
-        description=f"Curated: the typed, checked items of {benchmark.title}.",
+        description=STAGES["curated"].description.format(title=benchmark.title),
         metadata=column_schema("items"),
-        code_version=fingerprint(inputs.of_reading(benchmark)),
+        code_version=fingerprint(STAGES["curated"].inputs(benchmark)),
         check_specs=checks,
     )
     def curated(
-        session: dg.ResourceParam[Session],
+        work: dg.ResourceParam[Work],
     ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
-        store = session.project.store
-        with failing_plainly(), remembering_failure(store, name):
-            result = curation.curate(session.project, name)
+        store = work.project.store
+        with failing_plainly():
+            result = materialize(work, STAGES["curated"], Cell.of_benchmark(name))
         facts = {fact: result.facts[fact] for fact in ("rows", "is_sample", "is_limited", "is_partial")}
         metadata = table_metadata(store, result.files["items"]) | facts
         yield dg.MaterializeResult(data_version=dg.DataVersion(result.version), metadata=metadata)

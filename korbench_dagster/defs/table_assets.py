@@ -5,11 +5,10 @@ from typing import Any
 
 import dagster as dg
 
-from korbench_dagster.core.files import SQL_FOLDER
 from korbench_dagster.defs.steps import failing_plainly, table_metadata
 from korbench_dagster.pipeline import tables
-from korbench_dagster.pipeline.session import Session
 from korbench_dagster.pipeline.tables import Publication
+from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Project
 from korbench_dagster.warehouse.publication import DATABASE_NAME
 from korbench_dagster.warehouse.schema import BASE_TABLES
@@ -39,16 +38,16 @@ def table_assets(project: Project) -> dg.AssetsDefinition:
         can_subset=True,
     )
     def publish(
-        context: dg.AssetExecutionContext, session: dg.ResourceParam[Session]
+        context: dg.AssetExecutionContext, work: dg.ResourceParam[Work]
     ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         with failing_plainly():
-            publication = tables.publish(session.project)
+            publication = tables.publish(work.project)
         for notice in publication.notices:
             context.log.warning(notice)
         for name in (WAREHOUSE, *derived):
             version = published_version(publication, name)
             if version and dg.AssetKey(name) in context.selected_asset_keys:
-                metadata = _metadata(session.project, publication, name)
+                metadata = _metadata(work.project, publication, name)
                 yield dg.MaterializeResult(
                     asset_key=name, data_version=dg.DataVersion(version), metadata=metadata
                 )
@@ -78,7 +77,7 @@ def _spec(asset: SqlAsset) -> dg.AssetSpec:
     return dg.AssetSpec(
         asset.name,
         deps=sorted({WAREHOUSE if read in BASE_TABLES else read for read in asset.reads}),
-        group_name="results" if asset.path.is_relative_to(SQL_FOLDER) else "project_sql",
+        group_name="results" if asset.is_built_in else "project_sql",
         kinds={"sql", "duckdb"},
         description=asset.problem or asset.description or f"From sql/{asset.path.name}.",
         code_version=asset.code_version,

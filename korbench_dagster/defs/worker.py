@@ -9,13 +9,11 @@ from typing import Any
 
 import dagster as dg
 from celery import Celery, Task
-from dagster._grpc.types import ExecuteRunArgs
-from dagster._serdes import unpack_value
 from dagster_celery.launcher import CeleryRunLauncher
-from dagster_celery.tasks import create_execute_job_task
 
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.defs.instance import dagster_home, heartbeat, open_instance
+from korbench_dagster.defs.internals import add_celery_task, run_id_in
 from korbench_dagster.project import Project, find_root
 
 
@@ -25,7 +23,7 @@ class _WatchedRun(Task):  # type: ignore[misc]
     project: Project
 
     def __call__(self, execute_job_args_packed: dict[str, Any]) -> Any:
-        run_id = unpack_value(execute_job_args_packed, ExecuteRunArgs).run_id
+        run_id = run_id_in(execute_job_args_packed)
         with heartbeat(self.project) as tags:
             with dg.DagsterInstance.get() as instance:
                 instance.add_run_tags(run_id, tags)
@@ -44,8 +42,7 @@ def _make_app() -> Celery:
     celery.conf.worker_max_tasks_per_child = 1
     # A busy worker must not hold on to a run that an idle one could take.
     celery.conf.worker_disable_prefetch = True
-    options: dict[str, Any] = {"base": _WatchedRun, "project": project}
-    create_execute_job_task(celery, **options)
+    add_celery_task(celery, base=_WatchedRun, project=project)
     return celery
 
 

@@ -166,10 +166,11 @@ def _as_morphemes(tokens: list[Any]) -> tuple[Morpheme, ...]:
 @cache
 def _kiwi() -> Any:
     from kiwipiepy import Kiwi
+    from kiwipiepy_model import get_model_path
 
     with warnings.catch_warnings():
         warnings.simplefilter(
             "ignore", DeprecationWarning
         )  # It warns that 0 now means no threads, as wanted.
         # The dictionary of phrases would take a film's title for one noun, particles and all.
-        return Kiwi(num_workers=0, load_multi_dict=False)
+        return Kiwi(num_workers=0, model_path=get_model_path(), load_multi_dict=False)

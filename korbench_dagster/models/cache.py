@@ -6,43 +6,86 @@ a shared folder, and loses only the damaged line to a crash or a bad disk.
 
 import json
 import os
+import shutil
 import time
 import uuid
 import zlib
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, fields
 from io import FileIO
 from pathlib import Path
+from typing import Any
 
-from korbench_dagster.core.records import Response
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.records import RawReply, Response
+from korbench_dagster.models.keys import Spelling
 
 _CHECKSUM, _KEY = slice(0, 8), slice(9, 41)
+_Entry = dict[str, Any]
 
 
 class ResponseCache:
     """The responses of one model identity, by request key."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, former: Mapping[Path, Spelling] = {}) -> None:
+        """`former` are folders of format 1 with responses of the same identity."""
         self._folder = folder
+        self._former = {path: spelling for path, spelling in former.items() if path.is_dir()}
         self._file: FileIO | None = None
         self._synced_at = 0.0
         self.damaged_lines = 0
 
-    def find(self, keys: Iterable[str]) -> dict[str, Response]:
-        wanted: dict[bytes, str] = {key.encode(): key for key in keys}
-        found = {}
-        self.damaged_lines = 0
-        for path in sorted(self._folder.glob("*.log")):
-            with path.open("rb") as file:
-                for line in file:
-                    if line[_CHECKSUM] != _checksum(line[_KEY.start :]):
-                        self.damaged_lines += 1
-                    elif key := wanted.pop(line[_KEY], None):
-                        found[key] = _response(line[_KEY.stop :])
+    def find(
+        self,
+        keys: Collection[str],
+        serves: Callable[[Response], bool] = lambda _: True,
+        spelling: Mapping[str, Any] = {},
+    ) -> dict[str, Response]:
+        """The first for each key. Of two that format 1 kept apart, the one that it kept for this spelling."""
+        found: dict[str, Response] = {}
+        settled, own = set(), fingerprint(spelling)
+        for key, entry in self._entries({self._folder: {}, **self._former}, {key.encode() for key in keys}):
+            if key not in settled and serves(response := _response(entry)):
+                if fingerprint(entry.get("spelling", {})) == own:
+                    settled.add(key)
+                if key in settled or key not in found:
+                    found[key] = response
         return found
 
     def add(self, key: str, response: Response) -> None:
-        body = f"{key} {json.dumps(asdict(response), ensure_ascii=False)}\n".encode("utf-8", "surrogatepass")
+        self._append(key, asdict(response))
+
+    def take_over_former(self) -> None:
+        """Done once, so that a later change that format 1 was blind to cannot find them again."""
+        for key, entry in self._entries(self._former, None):
+            self._append(key, entry)
+        self.close()
+        while self._former:
+            shutil.rmtree(self._former.popitem()[0], ignore_errors=True)
+
+    def close(self) -> None:
+        if self._file is not None:
+            with self._file as file:
+                self._file = None
+                os.fsync(file.fileno())
+
+    def _entries(
+        self, folders: Mapping[Path, Spelling], wanted: set[bytes] | None
+    ) -> Iterator[tuple[str, _Entry]]:
+        self.damaged_lines = 0
+        for folder, spelling in folders.items():
+            for path in sorted(folder.glob("*.log")):
+                with suppress(FileNotFoundError), path.open("rb") as file:  # Another run may take it over.
+                    for line in file:
+                        if line[_CHECKSUM] != _checksum(line[_KEY.start :]):
+                            self.damaged_lines += 1
+                        elif wanted is None or line[_KEY] in wanted:
+                            entry = json.loads(line[_KEY.stop :].decode("utf-8", "surrogatepass"))
+                            yield line[_KEY].decode(), _from_format_1(entry, spelling) if spelling else entry
+
+    def _append(self, key: str, entry: _Entry) -> None:
+        body = f"{key} {json.dumps(entry, ensure_ascii=False)}\n".encode("utf-8", "surrogatepass")
         if self._file is None:
             self._folder.mkdir(parents=True, exist_ok=True)
             self._file = FileIO(self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.log", "a")
@@ -54,18 +97,24 @@ class ResponseCache:
             os.fsync(self._file.fileno())
             self._synced_at = time.monotonic()
 
-    def close(self) -> None:
-        if self._file is not None:
-            with self._file as file:
-                self._file = None
-                os.fsync(file.fileno())
-
 
 def _checksum(body: bytes) -> bytes:
     return b"%08x" % zlib.crc32(body)
 
 
-def _response(content: bytes) -> Response:
-    fields = json.loads(content.decode("utf-8", "surrogatepass"))
-    logprobs = fields.pop("logprobs")
-    return Response(**fields, logprobs=None if logprobs is None else tuple(logprobs))
+def _from_format_1(entry: _Entry, spelling: Spelling) -> _Entry:
+    """It cut a reply at a stop string before storing it, and did not say whether it had."""
+    stops = spelling.get("stop", ()) if entry["status"] == "ok" else ()
+    return entry | {"spelling": spelling, "ended_by": stops}
+
+
+def _response(entry: _Entry) -> Response:
+    values = _fields_of(Response, entry)
+    if values.get("raw"):
+        values["raw"] = RawReply(**_fields_of(RawReply, values["raw"]))
+    return Response(**values)
+
+
+def _fields_of(record: Any, entry: _Entry) -> _Entry:
+    values = {own.name: entry[own.name] for own in fields(record) if own.name in entry}
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}

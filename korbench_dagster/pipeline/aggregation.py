@@ -4,67 +4,85 @@ Its record names all of the cell's files, so the warehouse always shows one cons
 """
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.files import sql_text
 from korbench_dagster.core.hashing import fingerprint
-from korbench_dagster.pipeline import inputs, scoring
-from korbench_dagster.pipeline.session import Session
-from korbench_dagster.project import Cell
-from korbench_dagster.warehouse.schema import build_table
+from korbench_dagster.pipeline.facts import AskingFacts, Headline, MetricFacts
+from korbench_dagster.warehouse.schema import BASE_TABLES, build_table
 from korbench_dagster.warehouse.store import Result
 
+if TYPE_CHECKING:
+    from korbench_dagster.pipeline.work import Step, Work
 
-def aggregation_inputs(scores: Result) -> inputs.Inputs:
-    return {"the scores": scores.version, **inputs.of_aggregating()}
+_VERSION_OF = "the version of "
 
 
-def aggregate(session: Session, cell: Cell) -> Result:
+def aggregate(work: "Work", step: "Step") -> Result[MetricFacts]:
     from korbench_dagster.warehouse.database import run_step
-    from korbench_dagster.warehouse.sql_assets import built_in
 
-    project, key = session.project, cell.key("metrics")
-    benchmark, store = project.benchmarks[cell.benchmark], project.store
-    with session.locked(key, cell):
-        curated, predictions, scores = scoring.score(session, cell, may_call=False)
-        now, stored = aggregation_inputs(scores), store.load(key)
-        if stored and stored.inputs == now:
-            return stored
-        tables = {
-            "instruction_checks": build_table("instruction_checks", []),
-            "items": store.get(curated.files["items"]),
-        }
-        tables |= {name: store.get(file) for name, file in scores.files.items()}
-        rows = run_step(
-            built_in("metrics").text, tables, {"reports_macro_f1": benchmark.reports_macro_f1}
-        ).to_pylist()
-        wanted = ("all", scores.facts["headline_metric"])
-        headline = next((row for row in rows if (row["subset"], row["metric"]) == wanted), None)
-        if headline is None:
-            raise KorbenchError(
-                f"{cell.benchmark} gave no value for its headline metric '{wanted[1]}'. Check its labels."
-            )
-        table = build_table(
-            "metrics",
-            rows,
-            **cell._asdict(),
-            protocol=predictions.facts["protocol"],
-            is_sample=curated.facts["is_sample"],
+    store, cell, wanted = work.project.store, step.cell, ("all", step.scores.facts["headline_metric"])
+    tables = {
+        "instruction_checks": build_table("instruction_checks", []),
+        "items": store.get(step.curated.files["items"]),
+    }
+    tables |= {name: store.get(file) for name, file in step.scores.files.items()}
+    rows = run_step(
+        sql_text("metrics"), tables, {"reports_macro_f1": step.benchmark.reports_macro_f1}
+    ).to_pylist()
+    found = next((row for row in rows if (row["subset"], row["metric"]) == wanted), None)
+    if found is None:
+        raise KorbenchError(
+            f"{cell.benchmark} gave no value for its headline metric '{wanted[1]}'. Check its labels."
         )
-        files = predictions.files | scores.files | {"metrics": store.put(table)}
-        facts = {name: value for name, value in curated.facts.items() if name not in ("checks", "rows")}
-        facts |= predictions.facts | {
-            "benchmark_type": benchmark.settings.type,
-            "benchmark_settings": {
-                k: v for k, v in asdict(benchmark.settings).items() if v is not None and k != "shots"
-            },
-            "headline_metric": wanted[1],
-            "headline": {
-                name: float(headline[name]) for name in ("value", "ci_low", "ci_high", "n", "n_unanswered")
-            },
-            "n_failed": predictions.facts["n_failed"] + scores.facts["n_failed"],
-            "failure": predictions.facts["failure"] or scores.facts.get("failure"),
-            "cost": predictions.facts["cost"] + scores.facts.get("cost", 0.0),
-            "versions": predictions.facts["versions"]
-            | {name: inputs.installed_version(name) for name in ("duckdb", *benchmark.scoring_libraries)},
-        }
-        return store.save(key, Result(now, fingerprint([files, scores.version]), files, facts))
+    row = _cell_row(step)
+    table = build_table(
+        "metrics", rows, **cell._asdict(), protocol=row["protocol"], is_sample=row["is_sample"]
+    )
+    made = (step.predictions, step.judgements, step.scores)
+    files = {
+        name: file for result in made if result for name, file in result.files.items() if name in BASE_TABLES
+    }
+    files["metrics"] = store.put(table)
+    headline = Headline(
+        value=found["value"],
+        ci_low=found["ci_low"],
+        ci_high=found["ci_high"],
+        n=float(found["n"]),
+        n_unanswered=float(found["n_unanswered"]),
+    )
+    facts = MetricFacts(cell=row, headline=headline)
+    return Result(step.inputs, fingerprint([files, step.scores.version]), files, facts)
+
+
+def _cell_row(step: "Step") -> dict[str, Any]:
+    benchmark, predictions = step.benchmark, step.predictions.facts
+    asking: list[AskingFacts] = [result.facts for result in (step.predictions, step.judgements) if result]
+    judges = (
+        step.judgements.facts["judges"] if step.judgements and "judgements" in step.judgements.files else {}
+    )
+    settings = {
+        name: value
+        for name, value in asdict(benchmark.settings).items()
+        if value is not None and name != "shots"
+    }
+    used = step.inputs | step.scores.inputs
+    libraries = {
+        name.removeprefix(_VERSION_OF): value for name, value in used.items() if name.startswith(_VERSION_OF)
+    }
+    inherited = {**step.curated.facts, **predictions}
+    return {name: value for name, value in inherited.items() if name in BASE_TABLES["cells"].columns} | {
+        "benchmark_type": benchmark.settings.type,
+        "benchmark_settings": settings,
+        "headline_metric": step.scores.facts["headline_metric"],
+        "prompt_name": benchmark.prompt_name,
+        "repeats": benchmark.settings.repeats or 1,
+        "judged_by": list(judges),
+        "judge_identities": judges,
+        "scale_top": benchmark.scale_top,
+        "n_failed": sum(facts["n_failed"] for facts in asking),
+        "cost": sum(facts["cost"] for facts in asking),
+        "caveats": list(dict.fromkeys(caveat for facts in asking for caveat in facts["caveats"])),
+        "versions": predictions["versions"] | libraries,
+    }

@@ -5,17 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
-
-from filelock import FileLock, Timeout
 
 from korbench_dagster.core.errors import KorbenchError
-from korbench_dagster.core.files import PARTIAL_SUFFIX
-from korbench_dagster.core.records import Kind
-from korbench_dagster.pipeline.answering import cache_name
-from korbench_dagster.pipeline.plan import CELL_STAGES
-from korbench_dagster.project import Project
-from korbench_dagster.project.pruned import checkpoint_key
+from korbench_dagster.core.files import PARTIAL_SUFFIX, is_locked
+from korbench_dagster.pipeline.stages import stages_of
+from korbench_dagster.project import Cell, Project, pruned
 from korbench_dagster.warehouse.publication import Publisher
 from korbench_dagster.warehouse.store import Key
 
@@ -26,27 +20,56 @@ class Garbage:
     responses: list[Path]  # the caches of models, or versions of them, that the config no longer has
 
 
-def find_garbage(project: Project) -> Garbage:
+def gone_checkpoints(project: Project) -> dict[str, list[str]]:
+    """By name, the caches of models whose folders are gone, whether or not the config still has them."""
+    gone = {}
+    for record in project.store.load_all(pruned.RECORDS):
+        name = record.facts["name"]
+        is_live = name in project.backends and not project.backends[name].is_pruned
+        caches = [
+            cache
+            for cache, folder in record.facts.get("caches", {}).items()
+            if (not (project.root / folder).exists() if folder else not is_live)
+        ]
+        if caches or name in project.pruned:
+            gone[name] = caches
+    return gone
+
+
+def find_garbage(project: Project, *, with_gone_checkpoints: bool = False) -> Garbage:
     store = project.store
-    _refuse_while_busy(store.locks_folder)
+    if any(map(is_locked, store.locks_folder.glob("process-*.lock"))):
+        raise KorbenchError("A run is in progress. Free space once it has finished.")
     # Listed first, so that nothing that a run writes from now on is among them.
     records = set(store.records_folder.rglob("*.json"))
-    files, caches = set(store.files_folder.glob("*.parquet")), set(store.cache_folder.glob("*/"))
+    files, caches = (
+        set(store.files_folder.glob("*.parquet")),
+        {path.name for path in store.cache_folder.glob("*/")},
+    )
     scraps = [path for path in store.folder.rglob(f"*{PARTIAL_SUFFIX}") if path.is_file()]
     files -= set(map(store.path, Publisher(project.root, store).files_in_use()))
-    for key in _live_keys(project):
+    keys = list(_live_keys(project))
+    for name, own in {} if with_gone_checkpoints else gone_checkpoints(project).items():
+        caches -= set(own)
+        keys += [pruned.checkpoint_key(name), *store.keys("*", "*", name, "*")]
+    for key in keys:
         records.discard(store.record_path(key))
         if result := store.load(key):
             files -= set(map(store.path, result.files.values()))
-            caches.discard(store.cache_folder / result.facts.get("cache", ""))
+            caches -= {
+                result.facts.get("cache"),
+                *(result.facts.get("caches", ()) if key[0] == "judgements" else ()),
+            }
     for name, backend in project.backends.items():
         try:
-            caches -= {store.cache_folder / cache_name(backend, kind) for kind in get_args(Kind)}
+            caches -= pruned.caches_of(backend)
         except KorbenchError as error:
             raise KorbenchError(
                 f"Nothing was freed, since the responses of {name} cannot be told apart: {error}"
             ) from None
-    return Garbage(sorted({*records, *files, *scraps}), sorted(caches))
+    return Garbage(
+        sorted({*records, *files, *scraps}), [store.cache_folder / name for name in sorted(caches)]
+    )
 
 
 def size_of(paths: list[Path]) -> int:
@@ -65,15 +88,9 @@ def _live_keys(project: Project) -> Iterator[Key]:
     from korbench_dagster.warehouse.sql_assets import sql_assets
 
     yield ("warehouse",)
-    yield from map(checkpoint_key, project.backends)
+    yield from map(pruned.checkpoint_key, project.backends)
     yield from (("tables", name) for name in sql_assets(project.root))
-    yield from ((stage, name) for name in project.benchmarks for stage in ("raw", "curated", "failures"))
-    yield from (cell.key(stage) for cell in project.cells() for stage in (*CELL_STAGES, "failures"))
-
-
-def _refuse_while_busy(locks: Path) -> None:
-    for path in locks.glob("process-*.lock"):
-        try:
-            FileLock(path, blocking=False).acquire().lock.release()
-        except Timeout:
-            raise KorbenchError("A run is in progress. Free space once it has finished.") from None
+    yield from (("failures", name) for name in project.benchmarks)
+    yield from (cell.key("failures") for cell in project.cells())
+    for cell in (*project.cells(), *map(Cell.of_benchmark, project.benchmarks)):
+        yield from (stage.key(cell) for stage in stages_of(project.benchmarks[cell.benchmark]))

@@ -6,17 +6,21 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from korbench_dagster.benchmarks.base import AnyBenchmark
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.core.records import Item
 from korbench_dagster.pipeline import inputs, sources
+from korbench_dagster.pipeline.facts import Coverage, ItemFacts
 from korbench_dagster.pipeline.item_checks import run_checks
 from korbench_dagster.project import Project
 from korbench_dagster.warehouse.schema import build_table
 from korbench_dagster.warehouse.store import Result, Store
+
+if TYPE_CHECKING:
+    from korbench_dagster.pipeline.work import Step, Work
 
 
 @dataclass(frozen=True)
@@ -26,24 +30,13 @@ class Items:
     scored: Sequence[Item]  # those within `limit`
 
 
-def curation_inputs(benchmark: AnyBenchmark, raw: Result) -> inputs.Inputs:
-    return inputs.of_reading(benchmark) | {"the source files": raw.version}
-
-
-def curate(project: Project, name: str) -> Result:
-    """The current items, made now where they are out of date."""
-    benchmark, store, key = project.benchmarks[name], project.store, ("curated", name)
-    with store.locked(key):
-        raw = sources.fetch(project, name)
-        stored = store.load(key)
-        if stored and stored.inputs == curation_inputs(benchmark, raw):
-            return stored
-        files = sources.files_of(project, name)
-        raw = sources.remember(project, name, sources.describe(project, name, files))
-        items = read_items(benchmark, files)
-        if sources.describe(project, name, files).version != raw.version:
-            raise KorbenchError(f"The files of {name} changed while they were being read. Run again.")
-        return store.save(key, _write(project, benchmark, items, raw))
+def curate(work: "Work", step: "Step") -> Result[ItemFacts]:
+    project, name = work.project, step.cell.benchmark
+    files = sources.files_of(project, name)
+    items = read_items(step.benchmark, files)
+    if sources.describe(project, name, files).version != step.raw.version:
+        raise KorbenchError(f"The files of {name} changed while they were being read. Run again.")
+    return store_items(project, step, items)
 
 
 def read_items(benchmark: AnyBenchmark, files: Mapping[str, Path]) -> Items:
@@ -61,7 +54,7 @@ def read_items(benchmark: AnyBenchmark, files: Mapping[str, Path]) -> Items:
     return _select(benchmark, pool)
 
 
-def load_items(store: Store, benchmark: AnyBenchmark, curated: Result) -> Items:
+def load_items(store: Store, benchmark: AnyBenchmark, curated: Result[ItemFacts]) -> Items:
     pool = []
     for text in store.get(curated.files["pool"])["item"].to_pylist():
         values = json.loads(text)
@@ -71,7 +64,7 @@ def load_items(store: Store, benchmark: AnyBenchmark, curated: Result) -> Items:
     return _select(benchmark, pool)
 
 
-def refuse_failed_checks(curated: Result) -> None:
+def refuse_failed_checks(curated: Result[ItemFacts]) -> None:
     for name, finding in curated.facts["checks"].items():
         if finding["count"] and finding["severity"] == "error":
             raise KorbenchError(f"The check {name} failed. {finding['message']}")
@@ -88,12 +81,13 @@ def _select(benchmark: AnyBenchmark, pool: Sequence[Item]) -> Items:
     return Items(pool, selected, scored)
 
 
-def _write(project: Project, benchmark: AnyBenchmark, items: Items, raw: Result) -> Result:
+def store_items(project: Project, step: "Step", items: Items) -> Result[ItemFacts]:
     import pyarrow as pa
 
+    benchmark, raw = step.benchmark, step.raw
     store, is_sample = project.store, raw.facts["is_sample"]
     defects = list(benchmark.defects(items.selected))
-    flags = {
+    flags: Coverage = {
         "dataset": _dataset_name(project, benchmark),
         "is_sample": is_sample,
         "is_limited": len(items.scored) < len(items.selected),
@@ -108,13 +102,14 @@ def _write(project: Project, benchmark: AnyBenchmark, items: Items, raw: Result)
     }
     version = fingerprint([files, flags])
     files["errata"] = store.put(build_table("errata", map(vars, defects), benchmark=benchmark.name))
-    facts = flags | {
+    facts: ItemFacts = {
+        **flags,
         "rows": dict(Counter(item.subset for item in items.scored)),
         "checks": run_checks(benchmark, items.selected, defects, is_sample=is_sample),
         "data_revision": raw.facts["revision"],
         "data_hashes": raw.facts["sha256"],
     }
-    return Result(curation_inputs(benchmark, raw), version, files, facts)
+    return Result(step.inputs, version, files, facts)
 
 
 def _item_row(item: Item) -> dict[str, Any]:
@@ -146,7 +141,7 @@ def _dataset_name(project: Project, benchmark: AnyBenchmark) -> str:
     defaults = {field.name: field.default for field in fields(settings)}
     own = {
         key: value
-        for key, value in inputs.reading_settings(benchmark).items()
-        if key not in ("type", "path", "subsets", "limit") and value not in (defaults[key], {})
+        for key, value in inputs.plain_settings(benchmark, "items").items()
+        if key != "type" and value not in (defaults[key], {})
     }
     return ":".join(filter(None, [settings.type, place, fingerprint(own)[:8] if own else None]))

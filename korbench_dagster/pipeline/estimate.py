@@ -1,20 +1,27 @@
-"""What a run would ask of the models."""
+"""What a run would ask of the models. It rehearses the run, with stand-ins for new replies."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from typing import Any
 
+from korbench_dagster.backends.base import GeneratingSettings
 from korbench_dagster.core.errors import KorbenchError
-from korbench_dagster.core.records import Protocol
-from korbench_dagster.pipeline import answering, curation, sources
+from korbench_dagster.core.records import Request, Response
+from korbench_dagster.pipeline import curation, judging, sources
+from korbench_dagster.pipeline.conversation import converse
 from korbench_dagster.pipeline.downloads import download_of
+from korbench_dagster.pipeline.facts import ItemFacts
 from korbench_dagster.pipeline.plan import CellPlan, Planner
-from korbench_dagster.pipeline.session import Prompts, build_prompts
-from korbench_dagster.project import Cell
+from korbench_dagster.pipeline.prediction import fitted
+from korbench_dagster.pipeline.work import Step, Work
+from korbench_dagster.scorers.base import Case, JudgingScorer
 from korbench_dagster.warehouse.store import Result
 
+_BYTES_PER_TOKEN = 2
+_STAND_IN = "stand-in"
 
-@dataclass(frozen=True)
+
+@dataclass
 class Estimate:
     model_calls: int | None = None  # None before the source has been downloaded
     cost: float | None = None  # None without prices
@@ -22,41 +29,96 @@ class Estimate:
 
 
 class Estimator:
+    """Of two cells that ask the same, only the first is counted."""
+
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
         self._project = planner.project
-        self._counted: dict[str, set[str]] = defaultdict(set)
-        self._items = lru_cache(maxsize=None)(self._read_items)
-        self._prompts = lru_cache(maxsize=64)(self._build_prompts)
+        self._work = Work(planner.project)
+        self._curated: dict[str, Result[ItemFacts] | None] = {}
 
     def of(self, plan: CellPlan) -> Estimate:
-        if "predictions" not in plan.stages:
+        if not {"predictions", "judgements"} & set(plan.stages):
             return Estimate(0)
         if plan.outdated and plan.outdated.is_error:
             return Estimate()
-        cell, backend = plan.cell, self._project.backends[plan.cell.model]
         try:
-            prompts = self._prompts(cell._replace(model=""), self._project.protocol_of(cell))
-            if prompts is None:
+            curated = self._items_of(plan.cell.benchmark)
+            if curated is None:
                 return Estimate()
-            requests = answering.uncached(self._project, backend, prompts.requests)
-            if requests:  # Of two cells that ask the same, only the first pays.
-                counted = self._counted[answering.cache_name(backend, requests[0].kind)]
-                by_key = {backend.request_key(request): request for request in requests}
-                requests = [request for key, request in by_key.items() if key not in counted]
-                counted.update(by_key)
-            return Estimate(len(requests), backend.estimate_cost(requests))
+            return self._rehearse(
+                Step(plan.cell, self._project.benchmarks[plan.cell.benchmark], {"curated": curated})
+            )
         except KorbenchError as error:
             return Estimate(problem=str(error))
 
-    def _build_prompts(self, cell: Cell, protocol: Protocol) -> Prompts | None:
-        items = self._items(cell.benchmark)
-        return build_prompts(self._project, cell, items, protocol) if items else None
+    def _rehearse(self, step: Step) -> Estimate:
+        work, cell, scorer, total = self._work, step.cell, step.benchmark.judging, Estimate(0)
+        protocol = self._project.protocol_of(cell)
+        prompts = fitted(self._project, cell, work.materials.prompts(cell, step.curated, protocol))
+        is_read = bool(prompts.follow_ups or scorer)  # Its replies go into further prompts.
+        exchanges = converse(prompts, lambda requests: self._ask(step, cell.model, requests, total, is_read))
+        if scorer is not None:
+            items = {item.item_id: item for item in work.materials.items(cell.benchmark, step.curated).scored}
+            cases = [
+                Case(items[request.item_id], request, response, protocol) for request, response in exchanges
+            ]
+            self._rehearse_judging(step, scorer, cases, total)
+        return total
 
-    def _read_items(self, name: str) -> curation.Items | None:
-        project, curated = self._project, self._planner.benchmark(name)
-        if isinstance(curated, Result):
-            return curation.load_items(project.store, project.benchmarks[name], curated)
-        if download_of(project, name):
-            return None
-        return curation.read_items(project.benchmarks[name], sources.files_of(project, name))
+    def _rehearse_judging(
+        self, step: Step, scorer: JudgingScorer, cases: list[Case], total: Estimate
+    ) -> None:
+        if reference := scorer.reference:
+            cases = judging.with_rivals(
+                self._work, step, cases, lambda requests: self._ask(step, reference, requests, total, True)
+            )
+        if not scorer.is_judge:  # Which new replies will need it cannot be known.
+            cases = [case for case in cases if case.response.engine != _STAND_IN]
+        for name in scorer.judges:
+            backend = self._project.backends[name]
+            if backend.cached:
+                questions = judging.questions_for(scorer, backend, step.cell.model, cases)
+                still_open = judging.recall_verdicts(self._work, scorer, name, questions)
+                self._ask(
+                    step, name, [question.next_request(backend) for question in still_open], total, False
+                )
+
+    def _ask(
+        self, step: Step, model: str, requests: Sequence[Request], total: Estimate, is_read: bool
+    ) -> list[Response]:
+        backend = self._project.backends[model]
+        if is_read and not backend.cached:  # It costs nothing.
+            return self._work.asker.ask(model, requests, self._work.job(step, []))
+        calls, cost, cached = self._work.asker.estimate(model, requests)
+        total.model_calls = (total.model_calls or 0) + calls
+        total.cost = total.cost if cost is None else (total.cost or 0) + cost
+
+        def stand_in(request: Request) -> Response:
+            """Unlike any other reply, and as long as one can be."""
+            settings = backend.settings
+            cap = (
+                settings.token_cap(request)
+                if isinstance(settings, GeneratingSettings)
+                else request.max_tokens
+            )
+            name = self._project.cache_name(model, "generate")[:8] + backend.request_key(request)
+            return Response(text=name.ljust(cap * _BYTES_PER_TOKEN, "x"), engine=_STAND_IN)
+
+        unread = Response(engine=_STAND_IN)
+        return [
+            found or (stand_in(r) if is_read else unread) for r, found in zip(requests, cached, strict=True)
+        ]
+
+    def _items_of(self, name: str) -> Result[ItemFacts] | None:
+        if name not in self._curated:
+            project, curated = self._project, self._planner.benchmark(name)
+            if isinstance(curated, Result):
+                self._curated[name] = curated
+            elif download_of(project, name):
+                self._curated[name] = None
+            else:
+                items = curation.read_items(project.benchmarks[name], sources.files_of(project, name))
+                self._work.materials.assume(name, "unstored", items)
+                self._curated[name] = Result[Any]({}, "unstored", {}, {})
+        return self._curated[name]

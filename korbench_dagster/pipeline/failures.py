@@ -16,7 +16,7 @@ def remembering_failure(store: Store, subject: Cell | str) -> Iterator[None]:
         raise
     except Exception as error:
         with suppress(OSError):  # The disk may be full.
-            store.save(_key(subject), Result({}, "", facts={"message": explain(error)}))
+            store.save(_key(subject), Result({}, "", {}, {"message": explain(error)}))
         raise
     store.drop(_key(subject))
 

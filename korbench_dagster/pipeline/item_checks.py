@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Literal
 
 from korbench_dagster.benchmarks.base import AnyBenchmark
 from korbench_dagster.core.records import Defect, Item
+from korbench_dagster.pipeline.facts import Finding
 
 # These stop the evaluation when they fail with the severity "error". A benchmark's defects only warn.
 BLOCKING = {
@@ -13,12 +14,6 @@ BLOCKING = {
     "unique_ids": "No two items share an id.",
     "gold_in_range": "Each right answer is one of its item's options.",
 }
-
-
-class Finding(TypedDict):
-    severity: Literal["warning", "error"]
-    count: int  # 0 when the check passes
-    message: str
 
 
 def run_checks(

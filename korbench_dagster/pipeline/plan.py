@@ -1,20 +1,22 @@
 """Which results are out of date, and why. It reads records and file stamps, and changes nothing."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from korbench_dagster.core.errors import KorbenchError, explain
+from korbench_dagster.core.records import Kind
 from korbench_dagster.pipeline import inputs, sources
-from korbench_dagster.pipeline.aggregation import aggregation_inputs
-from korbench_dagster.pipeline.curation import curation_inputs, refuse_failed_checks
+from korbench_dagster.pipeline.curation import refuse_failed_checks
+from korbench_dagster.pipeline.facts import AskingFacts, ItemFacts, MetricFacts
 from korbench_dagster.pipeline.failures import last_failure
-from korbench_dagster.pipeline.prediction import prediction_inputs
-from korbench_dagster.pipeline.scoring import scoring_inputs
+from korbench_dagster.pipeline.stages import STAGES, Stage, stages_of
 from korbench_dagster.project import Cell, NotApplicableError, Project
-from korbench_dagster.warehouse.store import Key, Result
+from korbench_dagster.warehouse.store import Result
 
-CELL_STAGES = ("predictions", "scores", "metrics")
 State = Literal["fresh", "stale", "missing", "failed", "not applicable"]
+Upstream = dict[str, Result[Any]]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,8 @@ class CellPlan:
     state: State
     reason: str = ""
     outdated: Outdated | None = None
-    result: Result | None = None  # the last metrics, current or not
-
-    @property
-    def stages(self) -> tuple[str, ...]:
-        """The cell's assets that a run would materialize."""
-        if self.outdated is None:
-            return ()
-        return CELL_STAGES[
-            CELL_STAGES.index(self.outdated.stage) if self.outdated.stage in CELL_STAGES else 0 :
-        ]
+    result: Result[MetricFacts] | None = None  # the last metrics, current or not
+    stages: tuple[str, ...] = ()  # the assets that a run would materialize
 
     @property
     def stale_reason(self) -> str | None:
@@ -54,8 +48,7 @@ class Planner:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self._benchmarks: dict[str, Result | Outdated] = {}
-        self._models: dict[str, inputs.Inputs | KorbenchError] = {}
+        self._seen: dict[Hashable, Any] = {}
 
     def cells(self) -> list[CellPlan]:
         plans = [self.cell(cell) for cell in self.project.cells()]
@@ -73,89 +66,123 @@ class Planner:
         result = store.load(cell.key("metrics"))
         if outdated is None:
             return CellPlan(cell, "fresh", result=result)
-        failure = last_failure(store, cell if outdated.stage in CELL_STAGES else cell.benchmark)
+        chain = [stage.name for stage in self._chain(cell.benchmark)]
+        stages = tuple(chain[chain.index(outdated.stage) if STAGES[outdated.stage].per_cell else 0 :])
+        failure = last_failure(store, cell if STAGES[outdated.stage].per_cell else cell.benchmark)
         if outdated.is_error or outdated.is_retry or failure:
             reason = outdated.reason if outdated.is_error or not failure else f"last run: {failure}"
-            return CellPlan(cell, "failed", reason, outdated, result)
+            return CellPlan(cell, "failed", reason, outdated, result, stages)
         if store.record_path(cell.key("metrics")).exists():
-            return CellPlan(cell, "stale", outdated.reason, outdated, result)
-        return CellPlan(cell, "missing", "", outdated)
+            return CellPlan(cell, "stale", outdated.reason, outdated, result, stages)
+        return CellPlan(cell, "missing", "", outdated, None, stages)
 
-    def benchmark(self, name: str) -> Result | Outdated:
+    def benchmark(self, name: str) -> Result[ItemFacts] | Outdated:
         """Its curated items, if they are current."""
-        if name not in self._benchmarks:
-            try:
-                self._benchmarks[name] = self._look_at(name)
-            except (KorbenchError, OSError) as error:
-                self._benchmarks[name] = Outdated("raw", explain(error), is_error=True)
-        return self._benchmarks[name]
+        try:
+            return self._once(("benchmark", name), lambda: self._look_at(name))
+        except KorbenchError as error:
+            return Outdated("raw", str(error), is_error=True)
 
-    def model(self, name: str) -> inputs.Inputs:
-        if name not in self._models:
+    def model(self, name: str, kind: Kind, role: str = "model") -> inputs.Inputs:
+        return self._once(
+            (name, kind, role), lambda: inputs.of_model(self.project.backends[name], kind, role)
+        )
+
+    def inputs_of(self, stage: Stage, cell: Cell, upstream: Upstream) -> inputs.Inputs:
+        return self._stored_inputs(stage, cell, upstream) | stage.observed(self.project, cell, self.model)
+
+    def upstream_of(self, stage: Stage, cell: Cell) -> Upstream | Outdated:
+        """The stored results above a stage, if they were made from each other and by the present code.
+
+        Sources and models are not looked at, so that what a model has just answered is scored even if its
+        checkpoint has been deleted meanwhile.
+        """
+        upstream: Upstream = {}
+        if stage.name == "curated":
+            raw = sources.observe(self.project, cell.benchmark)
+            return {"raw": raw} if raw else Outdated("raw", "the source has not been downloaded")
+        chain = self._chain(cell.benchmark)
+        for above in chain[1 : chain.index(stage)]:
+            stored = self.project.store.load(above.key(cell))
+            if stored is None:
+                return self._absent(above, cell)
+            now = self._stored_inputs(above, cell, upstream) if above.per_cell else {}
+            if changed := [name for name in now if stored.inputs.get(name) != now[name]]:
+                return Outdated(above.name, _changed(changed))
+            upstream[above.name] = stored
+        return upstream
+
+    def _chain(self, benchmark: str) -> list[Stage]:
+        return self._once(("chain", benchmark), lambda: stages_of(self.project.benchmarks[benchmark]))
+
+    def _stored_inputs(self, stage: Stage, cell: Cell, upstream: Upstream) -> inputs.Inputs:
+        benchmark = self.project.benchmarks[cell.benchmark]
+        own = self._once((stage.name, cell.benchmark), lambda: stage.inputs(benchmark))
+        return {
+            STAGES[name].as_input: upstream[name].version for name in stage.parents if name in upstream
+        } | own
+
+    def _once(self, key: Hashable, look: Callable[[], T]) -> T:
+        if key not in self._seen:
             try:
-                self._models[name] = inputs.of_model(self.project.backends[name])
+                self._seen[key] = look()
             except (KorbenchError, OSError) as error:
-                self._models[name] = KorbenchError(explain(error))
-        found = self._models[name]
+                self._seen[key] = KorbenchError(explain(error))
+        found: T | KorbenchError = self._seen[key]
         if isinstance(found, KorbenchError):
             raise found
         return found
 
-    def _look_at(self, name: str) -> Result | Outdated:
-        benchmark, raw = self.project.benchmarks[name], sources.observe(self.project, name)
+    def _look_at(self, name: str) -> Result[ItemFacts] | Outdated:
+        raw = sources.observe(self.project, name)
         if raw is None:
             stored = self.project.store.load(("raw", name))
             changed = (
                 inputs.changes(stored.inputs, sources.source_inputs(self.project, name)) if stored else []
             )
             return Outdated("raw", _changed(changed) if changed else "the source has not been downloaded")
-        curated = self._compare(("curated", name), curation_inputs(benchmark, raw))
+        curated = self._compare(STAGES["curated"], Cell.of_benchmark(name), {"raw": raw})
         if isinstance(curated, Result):
             refuse_failed_checks(curated)
         return curated
 
     def _first_outdated(self, cell: Cell) -> Outdated | None:
-        project = self.project
-        protocol = project.protocol_of(cell)
+        self.project.protocol_of(cell)
         curated = self.benchmark(cell.benchmark)
         if isinstance(curated, Outdated):
             return curated
-        if not project.store.record_path(cell.key("predictions")).exists():
-            return Outdated("predictions", "there are no predictions")  # No need to look at the weights.
-        now = prediction_inputs(project, cell, protocol, curated, self.model(cell.model))
-        predictions = self._compare(cell.key("predictions"), now)
-        if isinstance(predictions, Outdated):
-            return predictions
-        scores = self._compare(cell.key("scores"), scoring_inputs(project, cell, curated, predictions))
-        metrics = (
-            scores
-            if isinstance(scores, Outdated)
-            else self._compare(cell.key("metrics"), aggregation_inputs(scores))
-        )
-        for stage, result in (("predictions", predictions), ("scores", scores)):
-            if isinstance(result, Result) and result.facts["n_failed"]:
-                if isinstance(metrics, Outdated):
-                    return Outdated(stage, metrics.reason)
-                return Outdated(stage, describe_failed_requests(result), is_retry=True)
-        return metrics if isinstance(metrics, Outdated) else None
+        upstream: Upstream = {"curated": curated}
+        retry = None
+        for stage in self._chain(cell.benchmark):
+            if stage.per_cell:
+                found = self._compare(stage, cell, upstream)
+                if isinstance(found, Outdated):
+                    return Outdated(retry.stage, found.reason) if retry else found
+                if retry is None and found.facts.get("n_failed"):
+                    retry = Outdated(stage.name, describe_failed_requests(found), is_retry=True)
+                upstream[stage.name] = found
+        return retry
 
-    def _compare(self, key: Key, now: inputs.Inputs) -> Result | Outdated:
-        stage, stored = key[0], self.project.store.load(key)
+    def _compare(self, stage: Stage, cell: Cell, upstream: Upstream) -> Result[Any] | Outdated:
+        stored = self.project.store.load(stage.key(cell))
         if stored is None:
-            was_made = self.project.store.record_path(key).exists()
-            return Outdated(
-                stage, f"a stored file of {stage} is damaged" if was_made else f"{stage} has not been made"
-            )
-        changed = inputs.changes(stored.inputs, now)
-        return Outdated(stage, _changed(changed)) if changed else stored
+            return self._absent(stage, cell)  # No need to look at the weights.
+        changed = inputs.changes(stored.inputs, self.inputs_of(stage, cell, upstream))
+        return Outdated(stage.name, _changed(changed)) if changed else stored
+
+    def _absent(self, stage: Stage, cell: Cell) -> Outdated:
+        if self.project.store.record_path(stage.key(cell)).exists():
+            return Outdated(stage.name, f"a stored file of {stage.name} is damaged")
+        return Outdated(stage.name, f"{stage.name} has not been made")
 
 
-def describe_failed_requests(result: Result) -> str:
+def describe_failed_requests(result: Result[AskingFacts]) -> str:
     count = result.facts["n_failed"]
     requests = f"{count} requests" if count > 1 else "1 request"
     return f"{requests} failed, and the next run retries. First: {result.facts['failure']}"
 
 
 def _changed(names: list[str]) -> str:
-    names = [name for name in names if name != "the setting protocol" or "the protocol" not in names]
+    if "the protocol" in names:  # It brings another part of the model's identity with it.
+        names = [name for name in names if not name.startswith(("the setting protocol", "the model's"))]
     return f"{', '.join(names[:3])}{' and more' if len(names) > 3 else ''} changed"

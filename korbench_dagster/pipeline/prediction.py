@@ -1,110 +1,134 @@
 """predictions/<benchmark>: what a model returns for a cell's requests."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from korbench_dagster.core.code_versions import installed_version
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.hashing import fingerprint
-from korbench_dagster.core.records import Protocol, Request, Response
+from korbench_dagster.core.records import Request, Response, kind_of
 from korbench_dagster.core.thinking import split_thinking
-from korbench_dagster.pipeline import answering, curation, inputs
-from korbench_dagster.pipeline.session import Session
-from korbench_dagster.project import Cell, Project, kind_of
-from korbench_dagster.project.pruned import remember_checkpoint
-from korbench_dagster.warehouse.schema import build_table
+from korbench_dagster.pipeline.conversation import Prompts, converse, with_room_to_think
+from korbench_dagster.pipeline.facts import PredictionFacts
+from korbench_dagster.project import Cell, Project
+from korbench_dagster.scorers.base import Case
+from korbench_dagster.warehouse.schema import as_stored, build_table
 from korbench_dagster.warehouse.store import Result
 
+if TYPE_CHECKING:
+    from korbench_dagster.pipeline.work import Step, Work
+
 _LIBRARIES = {"transformers": ("torch", "transformers", "tokenizers"), "openai": ("openai",)}
+_LARGEST_CAP_OF_FORMAT_1 = 1024
 
 
-def prediction_inputs(
-    project: Project, cell: Cell, protocol: Protocol, curated: Result, model: inputs.Inputs
-) -> inputs.Inputs:
-    own = inputs.of_prompting(project.benchmarks[cell.benchmark])
-    return {"the items": curated.version, "the protocol": protocol, **own, **model}
-
-
-def predict(session: Session, cell: Cell, *, may_call: bool = True) -> tuple[Result, Result, dict[str, Any]]:
-    """The current items and predictions, and what it took to get them."""
-    project, key = session.project, cell.key("predictions")
+def predict(work: "Work", step: "Step") -> Result[PredictionFacts]:
+    project, cell, is_sample = work.project, step.cell, step.curated.facts["is_sample"]
     protocol, backend = project.protocol_of(cell), project.backends[cell.model]
-    curated = curation.curate(project, cell.benchmark)
-    curation.refuse_failed_checks(curated)
-    with session.locked(key, cell):
-        now = prediction_inputs(project, cell, protocol, curated, inputs.of_model(backend))
-        stored = project.store.load(key)
-        if stored and stored.facts["n_failed"] and may_call:
-            stored = None
-        if stored and stored.inputs == now:
-            return curated, stored, idle_activity(stored)
-        if "@" in cell.model:
-            remember_checkpoint(project.store, backend, project.config.models[cell.model.partition("@")[0]])
-        prompts = session.prompts(cell, curated, protocol)
-        cache = answering.cache_name(backend, kind_of(protocol))
-        asked = fingerprint([prompts.digest, cache, protocol, curated.facts["is_sample"]])
-        # A replay model checks its rows against the items, and costs nothing to ask again.
-        if stored and stored.facts["asked"] == asked and backend.cached:
-            return curated, project.store.save(key, replace(stored, inputs=now)), idle_activity(stored)
-        answers = answering.answer(session, cell, curated, protocol, prompts.requests, may_call=may_call)
-        responses = answers.responses
-        rows = map(_row, prompts.requests, responses)
-        table = build_table(
-            "predictions", rows, **cell._asdict(), protocol=protocol, is_sample=curated.facts["is_sample"]
-        )
-        failed = [response for response in responses if response.status == "failed"]
-        libraries = ("korbench", *_LIBRARIES.get(backend.settings.backend, ()))
-        facts = {
-            "protocol": protocol,
-            "asked": asked,
-            "cache": cache,
-            "n_requests": len(responses),
-            "n_failed": len(failed),
-            "failure": failed[0].detail if failed else None,
-            "n_shortened": sum(bool(r.shots_dropped) or r.status == "too_long" for r in responses),
-            "input_tokens": sum(response.input_tokens for response in responses),
-            "output_tokens": sum(response.output_tokens for response in responses),
-            "cost": sum(response.cost for response in responses),
-            "engine": ", ".join(sorted({response.engine for response in responses if response.engine}))
-            or None,
-            "model_identity": {"backend": backend.settings.backend, **backend.identity(kind_of(protocol))},
-            "versions": {name: inputs.installed_version(name) for name in libraries},
-        }
-        file = project.store.put(table)
-        result = Result(now, fingerprint([file, asked]), {"predictions": file}, facts)
-        return curated, project.store.save(key, result), answers.activity()
-
-
-def load_responses(project: Project, predictions: Result) -> list[Response]:
-    """As much of each response as scoring needs, in the order of the requests."""
-    table = project.store.get(
-        predictions.files["predictions"], ["status", "response", "reasoning", "choice_logprobs"]
+    project.remember_checkpoint(cell.model)
+    prompts = fitted(project, cell, work.materials.prompts(cell, step.curated, protocol))
+    # Other items or settings may have given the same requests. A replay checks its rows against the items.
+    asked = fingerprint(
+        [prompts.digest, is_sample, {k: v for k, v in step.inputs.items() if not _is_in_prompts(k)}]
     )
-    return [
-        Response(
-            status=status, text=text, reasoning=reasoning, logprobs=None if scores is None else tuple(scores)
-        )
-        for status, text, reasoning, scores in zip(
-            *(column.to_pylist() for column in table.columns), strict=True
-        )
-    ]
+    previous: Result[PredictionFacts] | None = step.previous
+    if previous and previous.facts["asked"] == asked and backend.cached and not previous.facts["n_failed"]:
+        return replace(previous, inputs=step.inputs)
+    caveats: list[str] = []
+    job = work.job(step, caveats)
+    exchanges = converse(prompts, lambda requests: work.ask(cell.model, requests, cell, job))
+    responses = [response for _, response in exchanges]
+    for caveat in backend.caveats([request for request, _ in exchanges], responses):
+        work.log(f"Warning: {cell}: {caveat}.")
+        caveats.append(caveat)
+    rows = (_row(*exchange) for exchange in exchanges)
+    file = project.store.put(
+        build_table("predictions", rows, **cell._asdict(), protocol=protocol, is_sample=is_sample)
+    )
+    failed = [response for response in responses if response.status == "failed"]
+    libraries = ("korbench", *_LIBRARIES.get(backend.settings.backend, ()))
+    facts = PredictionFacts(
+        protocol=protocol,
+        asked=asked,
+        cache=project.cache_name(cell.model, kind_of(protocol)),
+        n_requests=len(responses),
+        n_failed=len(failed),
+        failure=failed[0].detail if failed else None,
+        n_shortened=sum(bool(r.shots_dropped) or r.status == "too_long" for r in responses),
+        n_missing=sum(response.status == "missing" for response in responses),
+        input_tokens=sum(response.input_tokens for response in responses),
+        output_tokens=sum(response.output_tokens for response in responses),
+        cost=sum(response.cost for response in responses),
+        engine=", ".join(sorted({response.engine for response in responses if response.engine})) or None,
+        caveats=list(dict.fromkeys(caveats)),
+        model_identity={"backend": backend.settings.backend, **backend.identity(kind_of(protocol))},
+        versions={name: installed_version(name) for name in libraries},
+    )
+    version = fingerprint([file, prompts.digest, facts["model_identity"], facts["caveats"]])
+    return Result(step.inputs, version, {"predictions": file}, facts)
 
 
-def idle_activity(result: Result) -> dict[str, Any]:
+def fitted(project: Project, cell: Cell, prompts: Prompts) -> Prompts:
+    """The prompts as this model is to get them."""
+    backend, settings = project.backends[cell.model], project.benchmarks[cell.benchmark].settings
+    if (settings.repeats or 1) > 1 and not any(map(backend.samples, prompts.requests)):
+        raise KorbenchError(
+            f"{cell.benchmark} has `repeats: {settings.repeats}`, but {cell.model} decodes greedily, so "
+            "every repeat would be the same reply. Give it a `temperature` above 0, or remove `repeats`."
+        )
+    was_paid_for = [cell.model.partition("@")[0], cell.benchmark] in project.store.notes.get("short_caps", ())
+    if (
+        settings.max_tokens
+        or not backend.thinks
+        or (was_paid_for and prompts.requests[0].max_tokens <= _LARGEST_CAP_OF_FORMAT_1)
+    ):
+        return prompts
+    return replace(
+        prompts, requests=with_room_to_think(backend, prompts.requests), digest=f"{prompts.digest}+"
+    )
+
+
+def load_cases(work: "Work", step: "Step") -> list[Case]:
+    """Each stored response, as far as scoring needs it, with its item and its request."""
+    protocol = step.predictions.facts["protocol"]
+    columns = ["item_id", "variant", "status", "response", "reasoning", "choice_logprobs"]
+    table = work.project.store.get(step.predictions.files["predictions"], columns)
+    # By position, since a plug-in may give two requests one variant.
+    stored: dict[tuple[str, int], list[Response]] = {}
+    for item_id, variant, status, text, reasoning, scores in zip(
+        *(c.to_pylist() for c in table.columns), strict=True
+    ):
+        response = Response(status=status, text=text, reasoning=reasoning, logprobs=scores and tuple(scores))
+        stored.setdefault((item_id, variant), []).append(response)
+
+    def recall(requests: Sequence[Request]) -> list[Response]:
+        return [stored[as_stored(request.item_id), request.variant].pop(0) for request in requests]
+
+    items = {item.item_id: item for item in work.materials.items(step.cell.benchmark, step.curated).scored}
+    exchanges = converse(work.materials.prompts(step.cell, step.curated, protocol), recall)
+    return [Case(items[request.item_id], request, response, protocol) for request, response in exchanges]
+
+
+def address_of(request: Request) -> dict[str, Any]:
+    """The columns that say which request a row is about."""
     return {
-        "model_calls": 0,
-        "cache_hits": result.facts["n_requests"],
-        "tokens_per_second": 0.0,
-        "spent": 0.0,
+        name: getattr(request, name)
+        for name in ("item_id", "variant", "wording", "rotation", "repeat", "turn")
+    }
+
+
+def response_columns(request: Request, response: Response) -> dict[str, Any]:
+    return vars(response) | {
+        "prompt": request.text if response.prompt is None else response.prompt,
+        "response": response.text,
+        "reasoning": response.reasoning or (response.text and split_thinking(response.text).thinking) or None,
     }
 
 
 def _row(request: Request, response: Response) -> dict[str, Any]:
-    return vars(response) | {
-        "item_id": request.item_id,
-        "variant": request.variant,
-        "wording": request.wording,
-        "rotation": request.rotation,
-        "prompt": request.text if response.prompt is None else response.prompt,
-        "response": response.text,
-        "reasoning": response.reasoning or (response.text and split_thinking(response.text).thinking) or None,
-        "choice_logprobs": response.logprobs,
-    }
+    return response_columns(request, response) | address_of(request) | {"choice_logprobs": response.logprobs}
+
+
+def _is_in_prompts(input_name: str) -> bool:
+    return input_name.startswith(("the items", "the setting", "the file"))

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from korbench_dagster import demo
 from korbench_dagster.benchmarks.base import AnyBenchmark, Listing
@@ -9,9 +10,13 @@ from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.pipeline import inputs
 from korbench_dagster.pipeline.downloads import download_of
+from korbench_dagster.pipeline.facts import SourceFacts
 from korbench_dagster.project import Project
 from korbench_dagster.readers import limits
 from korbench_dagster.warehouse.store import Result
+
+if TYPE_CHECKING:
+    from korbench_dagster.pipeline.work import Step, Work
 
 _MOST_FILES = 100_000
 
@@ -37,7 +42,7 @@ def files_of(project: Project, name: str, benchmark: AnyBenchmark | None = None)
     }
 
 
-def observe(project: Project, name: str) -> Result | None:
+def observe(project: Project, name: str) -> Result[SourceFacts] | None:
     """The source as it is now, without a download: None where one may be needed."""
     if download_of(project, name) is None:
         return describe(project, name, files_of(project, name))
@@ -45,18 +50,12 @@ def observe(project: Project, name: str) -> Result | None:
     return stored if stored and stored.inputs == source_inputs(project, name) else None
 
 
-def fetch(project: Project, name: str) -> Result:
-    return remember(project, name, observe(project, name) or describe(project, name, files_of(project, name)))
+def fetch(work: "Work", step: "Step") -> Result[SourceFacts]:
+    project, name = work.project, step.cell.benchmark
+    return observe(project, name) or describe(project, name, files_of(project, name))
 
 
-def remember(project: Project, name: str, found: Result) -> Result:
-    stored = project.store.load(("raw", name))
-    if stored and (stored.inputs, stored.version) == (found.inputs, found.version):
-        return stored
-    return project.store.save(("raw", name), found)
-
-
-def describe(project: Project, name: str, files: dict[str, Path]) -> Result:
+def describe(project: Project, name: str, files: dict[str, Path]) -> Result[SourceFacts]:
     hashes = {}
     for file, path in files.items():
         try:
@@ -67,12 +66,17 @@ def describe(project: Project, name: str, files: dict[str, Path]) -> Result:
         except OSError as error:
             raise KorbenchError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from None
     download = download_of(project, name)
-    facts = {
+    facts: SourceFacts = {
         "sha256": hashes,
         "revision": download.pinned_revision() if download else None,
         "is_sample": any(demo.is_sample(files[file], digest) for file, digest in hashes.items()),
     }
-    return Result(source_inputs(project, name), fingerprint(facts), facts=facts)
+    return Result(source_inputs(project, name), fingerprint(facts), {}, facts)
+
+
+def download_settings(benchmark: AnyBenchmark) -> inputs.Inputs:
+    names = () if benchmark.settings.path else ("type", "revision", "subsets")
+    return inputs.named("the setting", {name: getattr(benchmark.settings, name) for name in names})
 
 
 def source_inputs(project: Project, name: str) -> inputs.Inputs:
@@ -80,7 +84,7 @@ def source_inputs(project: Project, name: str) -> inputs.Inputs:
     if download is None:
         return {}
     revision = {"the source's revision": str(download.pinned_revision())}
-    return inputs.of_downloading(project.benchmarks[name]) | revision
+    return download_settings(project.benchmarks[name]) | revision
 
 
 def _files_below(folder: Path) -> list[str]:

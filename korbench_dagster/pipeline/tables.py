@@ -9,16 +9,26 @@ from typing import Any
 
 import duckdb
 
+from korbench_dagster.core.code_versions import code_version
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import SQL_FOLDER
-from korbench_dagster.core.hashing import code_fingerprint, fingerprint
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.pipeline.facts import ItemFacts, WarehouseFacts
 from korbench_dagster.pipeline.plan import CellPlan, Planner
 from korbench_dagster.project import Project
-from korbench_dagster.warehouse.database import MODEL_SCHEMA, View
+from korbench_dagster.warehouse.database import MODEL_SCHEMA, View, as_constants
 from korbench_dagster.warehouse.publication import Publisher
 from korbench_dagster.warehouse.ratings import rating_files, read_ratings
-from korbench_dagster.warehouse.schema import BASE_TABLES, build_table
-from korbench_dagster.warehouse.store import Result
+from korbench_dagster.warehouse.schema import (
+    BASE_TABLES,
+    DEFAULTS,
+    MARKED_TABLES,
+    MARKS,
+    as_stored,
+    build_table,
+    with_present_columns,
+)
+from korbench_dagster.warehouse.store import Result, Store
 
 WAREHOUSE = ("warehouse",)
 
@@ -53,11 +63,11 @@ def publish(project: Project) -> Publication:
             "results": fingerprint([files, rows]),
             "ratings": ratings_version(project),
             "sql": fingerprint([(path.name, project.hashes.of(path)) for path in sql]),
-            "code": code_fingerprint("korbench_dagster.warehouse", __name__),
+            "code": fingerprint(code_version(_build)),
         }
-        record = store.load(WAREHOUSE)
-        if record is None or record.inputs != now or record.facts["problems"]:
-            record = store.save(WAREHOUSE, _build(project, files, rows, now))
+        record: Result[WarehouseFacts] | None = store.load(WAREHOUSE)
+        if record is None or record.inputs != now or record.facts["problems"] or record.facts["reads_files"]:
+            record = store.save(WAREHOUSE, _build(project, plans, files, rows, now))
         views = {name: View(**view) for name, view in record.facts["views"].items()}
         notices = Publisher(project.root, store).publish(views)
     return Publication(record.version, views, record.facts["problems"], record.facts["warnings"], notices)
@@ -74,7 +84,7 @@ def ratings_version(project: Project) -> str:
 
 
 def _stored_files(
-    project: Project, curated: Mapping[str, Result], plans: Sequence[CellPlan]
+    project: Project, curated: Mapping[str, Result[ItemFacts]], plans: Sequence[CellPlan]
 ) -> dict[str, list[str]]:
     files: dict[str, list[str]] = defaultdict(list)
     files |= {table: [result.files[table] for result in curated.values()] for table in ("items", "errata")}
@@ -87,20 +97,20 @@ def _stored_files(
     return dict(files)
 
 
-def _cell_row(plan: CellPlan, curated: Mapping[str, Result]) -> dict[str, Any]:
+def _cell_row(plan: CellPlan, curated: Mapping[str, Result[ItemFacts]]) -> dict[str, Any]:
     assert plan.result is not None
-    facts, source = plan.result.facts, curated.get(plan.cell.benchmark)
+    row, source = DEFAULTS | plan.result.facts["cell"], curated.get(plan.cell.benchmark)
     if source and plan.stale_reason is None:  # Other bytes may have given the same items since.
-        facts = facts | {name: source.facts[name] for name in ("data_revision", "data_hashes")}
-    as_json = ("model_identity", "benchmark_settings", "data_hashes", "versions")
+        row |= {"data_revision": source.facts["data_revision"], "data_hashes": source.facts["data_hashes"]}
+    as_json = ("model_identity", "judge_identities", "benchmark_settings", "data_hashes", "versions")
     return {
-        **{name: facts.get(name) for name in BASE_TABLES["cells"].columns},
+        **{name: row.get(name) for name in BASE_TABLES["cells"].columns},
         **plan.cell._asdict(),
-        **{name: json.dumps(facts[name], ensure_ascii=False, sort_keys=True) for name in as_json},
-        "model_fingerprint": fingerprint(facts["model_identity"]),
-        "is_complete": not facts["n_failed"],
+        **{name: json.dumps(row.get(name, {}), ensure_ascii=False, sort_keys=True) for name in as_json},
+        "model_fingerprint": fingerprint(row["model_identity"]),
+        "is_complete": not row["n_failed"],
         "is_stale": plan.stale_reason is not None,
-        "stale_reason": plan.stale_reason,
+        "stale_reason": as_stored(plan.stale_reason),
         "finished_at": plan.result.made_at,
     }
 
@@ -111,8 +121,12 @@ def _model_rows(project: Project) -> list[dict[str, Any]]:
 
 
 def _build(
-    project: Project, files: dict[str, list[str]], rows: dict[str, Any], now: dict[str, str]
-) -> Result:
+    project: Project,
+    plans: Sequence[CellPlan],
+    files: dict[str, list[str]],
+    rows: dict[str, Any],
+    now: dict[str, str],
+) -> Result[WarehouseFacts]:
     from korbench_dagster.warehouse.derivation import Derivation
 
     store, problems = project.store, {}
@@ -125,26 +139,60 @@ def _build(
         problems["ratings"] = str(error)
     if not all(files.values()):
         made["predictions"] = store.put(build_table("predictions", []))
-    views = {
-        name: _base_view(name, table.comment, files.get(name) or [made[name]])
-        for name, table in BASE_TABLES.items()
+    # The schema is part of every stage's code, so a fresh cell has the present columns.
+    fresh = {
+        file for plan in plans if plan.result and plan.state == "fresh" for file in plan.result.files.values()
     }
-    for model in project.models:
-        name = f"{MODEL_SCHEMA}.{model}"
-        views[name] = _base_view(
-            "predictions", f"The predictions of {model}.", files[name] or [made["predictions"]]
-        )
+    widened = {
+        file: wide
+        for name in BASE_TABLES
+        for file in files.get(name, ())
+        if file not in fresh and (wide := _widened(store, name, file))
+    }
+    marks = {
+        widened.get(file, file): _marks_of(row)
+        for plan, row in zip(plans, rows["cells"], strict=True)
+        for file in (plan.result.files.values() if plan.result else ())
+    }
+    comments = {name: table.comment for name, table in BASE_TABLES.items()}
+    comments |= {f"{MODEL_SCHEMA}.{model}": f"The predictions of {model}." for model in project.models}
+    views = {}
+    for name, comment in comments.items():
+        table = name if name in BASE_TABLES else "predictions"
+        own = [widened.get(file, file) for file in files.get(name) or [made[table]]]
+        views[name] = _base_view(table, comment, own, marks)
     version = fingerprint({name: view.files for name, view in views.items()})
     with Derivation(project.root, store, views) as derivation:
         derived = derivation.build_tables()
         warnings = derivation.run_checks()
-    facts = {
-        "views": {name: asdict(view) for name, view in (views | derived).items()},
-        "problems": problems | derivation.problems,
-        "warnings": warnings,
-    }
-    return Result(now, version, made | {name: view.files[0] for name, view in derived.items()}, facts)
+    facts = WarehouseFacts(
+        views={name: asdict(view) for name, view in (views | derived).items()},
+        problems=problems | derivation.problems,
+        warnings=warnings,
+        reads_files=derivation.reads_files,
+    )
+    return Result(
+        now, version, made | widened | {name: view.files[0] for name, view in derived.items()}, facts
+    )
 
 
-def _base_view(table: str, comment: str, files: list[str]) -> View:
-    return View(files, comment, {name: text for name, (_, text) in BASE_TABLES[table].columns.items()})
+def _widened(store: Store, table: str, file: str) -> str | None:
+    """A copy of a file that lacks some of the table's columns."""
+    import pyarrow.parquet as pq
+
+    if pq.ParquetFile(store.path(file)).schema_arrow.names == list(BASE_TABLES[table].columns):
+        return None
+    return store.put(with_present_columns(table, store.get(file)))
+
+
+def _marks_of(cell: Mapping[str, Any]) -> str:
+    return as_constants(cell, {name: BASE_TABLES["cells"].columns[name][0] for name in MARKS})
+
+
+def _base_view(table: str, comment: str, files: list[str], marks: Mapping[str, str]) -> View:
+    columns, marked = dict(BASE_TABLES[table].columns), defaultdict(list)
+    if table in MARKED_TABLES:
+        columns |= {name: BASE_TABLES["cells"].columns[name] for name in MARKS}
+        for file in files:
+            marked[marks.get(file) or _marks_of({})].append(file)
+    return View(files, comment, {name: text for name, (_, text) in columns.items()}, dict(marked))

@@ -1,16 +1,22 @@
 """A project: a folder with korbench.yaml, and the grid of cells that it asks for."""
 
 import os
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from korbench_dagster.backends.base import Backend, Workspace
+from korbench_dagster.backends.base import Backend, GeneratingSettings, ModelMetadata, Workspace
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.hashing import FileHashes
 from korbench_dagster.core.lockfile import LockFile
-from korbench_dagster.core.records import Kind, Protocol
+from korbench_dagster.core.records import Kind, Protocol, Request, kind_of
+from korbench_dagster.models.keys import cache_name
+from korbench_dagster.project import pruned
 from korbench_dagster.project.config import load_config
-from korbench_dagster.project.pruned import PrunedCheckpoint, remembered_checkpoints
+from korbench_dagster.project.migrations import upgrade
 from korbench_dagster.project.registry import backend_class
 from korbench_dagster.warehouse.store import STATE_FOLDER, Key, Store
 
@@ -23,6 +29,11 @@ class Cell(NamedTuple):
     def __str__(self) -> str:
         return f"{self.model} on {self.benchmark}, {self.shots}-shot"
 
+    @classmethod
+    def of_benchmark(cls, name: str) -> "Cell":
+        """What a benchmark's own stages work on."""
+        return cls("", name, 0)
+
     def key(self, stage: str) -> Key:
         return stage, self.benchmark, self.model, str(self.shots)
 
@@ -33,10 +44,6 @@ class NotApplicableError(KorbenchError):
 
 def find_root(given: Path | None = None) -> Path:
     return (given or Path(os.environ.get("KORBENCH_PROJECT") or ".")).expanduser().resolve()
-
-
-def kind_of(protocol: Protocol) -> Kind:
-    return "generate" if protocol == "generate" else "likelihood"
 
 
 class Project:
@@ -53,24 +60,76 @@ class Project:
         self.hashes = FileHashes(state / "file-hashes.json")
         self.store = Store(state, self.hashes)
         self.lock = LockFile(root / "korbench.lock", state / "locks" / "lockfile.lock", persist=pin)
-        self.workspace = Workspace(root, state / "backends", self.lock, self.hashes)
-        self.backends: dict[str, Backend[Any]] = {}
-        self.empty_globs = []
+        is_upgraded = self.store.notes.get("upgraded_from", self.store.format_version) == 1
+        self.workspace = Workspace(root, state / "backends", self.lock, self.hashes, is_upgraded)
+        self.empty_globs: list[str] = []
+        self.backends = self._find_models()
+        for name, benchmark in self.benchmarks.items():
+            benchmark.attach(self.workspace.resolve, self.hashes.of)
+            for setting, model in benchmark.named_models():
+                if model not in self.backends:
+                    raise KorbenchError(
+                        f"benchmarks.{name}.{setting}: '{model}' is a glob of checkpoints, or a checkpoint "
+                        "that is not there. Name one model."
+                    )
+
+    def _find_models(self) -> dict[str, Backend[Any]]:
+        by_entry: dict[str, dict[str, Backend[Any]]] = {}
         for entry, settings in self.config.models.items():
             kind = backend_class(settings.backend)
-            expanded = kind.expand(entry, settings, root)
-            self.backends |= {name: kind(name, own, self.workspace) for name, own in expanded.items()}
-            if entry not in expanded:
-                for checkpoint in remembered_checkpoints(self.store, entry, settings, self.workspace):
-                    self.backends.setdefault(checkpoint.name, checkpoint)
-            if not expanded:
-                self.empty_globs.append(entry)
-        for name, benchmark in self.benchmarks.items():
-            matcher = getattr(benchmark.settings, "answer_matcher", None)
-            if matcher is not None and matcher not in self.backends:
-                raise KorbenchError(
-                    f"benchmarks.{name}.answer_matcher: '{matcher}' is a glob of checkpoints. Name one model."
-                )
+            expanded = kind.expand(entry, settings, self.root)
+            by_entry[entry] = {name: kind(name, own, self.workspace) for name, own in expanded.items()}
+        self.empty_globs = [entry for entry, found in by_entry.items() if not found]
+        present = {name: backend for found in by_entry.values() for name, backend in found.items()}
+        upgrade(self.store, self.lock, self.config.models, present)
+        globs = [entry for entry, found in by_entry.items() if entry not in found]
+        records = [
+            r
+            for r in (self.store.load_all(pruned.RECORDS) if globs else ())
+            if r.facts["name"] not in present
+        ]
+        for entry in globs:
+            gone = pruned.remembered_checkpoints(records, entry, self.config.models[entry], self.workspace)
+            by_step = sorted(
+                (*by_entry[entry].values(), *gone), key=lambda own: own.settings.metadata.step or 0
+            )
+            by_entry[entry] = {backend.name: backend for backend in by_step}
+        return {name: backend for found in by_entry.values() for name, backend in found.items()}
+
+    def cache_name(self, model: str, kind: Kind) -> str:
+        return cache_name(self.backends[model], kind)
+
+    def remember_checkpoint(self, model: str) -> None:
+        pruned.remember_checkpoint(
+            self.store, self.backends[model], self.config.models[model.partition("@")[0]]
+        )
+
+    def twin_warnings(self, models: Collection[str]) -> list[str]:
+        """About entries that look like independent samples of a model, but share its cached replies."""
+        twins = defaultdict(list)
+        for name in self.models:
+            backend = self.backends[name]
+            settings = backend.settings
+            if (
+                backend.cached
+                and isinstance(settings, GeneratingSettings)
+                and backend.samples(Request(item_id="", prompt=""))
+            ):
+                with suppress(KorbenchError, OSError):
+                    # A local model's identity could mean hashing its weights.
+                    same = (
+                        self.cache_name(name, "generate")
+                        if backend.lane == "api"
+                        else repr(replace(settings, metadata=ModelMetadata()))
+                    )
+                    twins[same].append(name)
+        return [
+            f"{' and '.join(names)} are one model with the same settings, so they share its sampled "
+            "replies and will agree perfectly. For several samples, set `repeats` on the benchmark, or give "
+            "each a `seed` of its own."
+            for names in twins.values()
+            if len(names) > 1 and not set(names).isdisjoint(models)
+        ]
 
     def reloaded(self) -> "Project":
         """The project as it is now, since korbench.yaml may be edited during a long run."""
@@ -79,17 +138,17 @@ class Project:
         except KorbenchError:
             return self
         for name, backend in current.backends.items():
-            if (
-                type(self.backends.get(name)) is type(backend)
-                and self.backends[name].settings == backend.settings
-            ):
+            if type(self.backends.get(name)) is type(backend) and (
+                self.backends[name].settings,
+                self.backends[name].is_pruned,
+            ) == (backend.settings, backend.is_pruned):
                 current.backends[name] = self.backends[name]  # with whatever it has read already
         return current
 
     @property
     def pruned(self) -> list[str]:
         """The checkpoints that have results, and no folder any more."""
-        return [name for name, backend in self.backends.items() if isinstance(backend, PrunedCheckpoint)]
+        return [name for name, backend in self.backends.items() if backend.is_pruned]
 
     @property
     def models(self) -> list[str]:
@@ -116,17 +175,16 @@ class Project:
         benchmark, backend = self.benchmarks[cell.benchmark], self.backends[cell.model]
         if cell.shots not in self.config.shots[cell.benchmark]:
             raise NotApplicableError(f"{cell.benchmark} is not configured for {cell.shots} shots")
+        if (judging := benchmark.judging) and judging.reference == cell.model:
+            raise NotApplicableError(f"{cell.model} is the reference that {cell.benchmark} compares with")
         if benchmark.max_shots is not None and cell.shots > benchmark.max_shots:
             limit = (
                 f"takes at most {benchmark.max_shots} shots" if benchmark.max_shots else "is zero-shot only"
             )
             raise NotApplicableError(f"{cell.benchmark} {limit}")
-        if (
-            isinstance(backend, PrunedCheckpoint)
-            and not self.store.record_path(cell.key("predictions")).exists()
-        ):
+        if backend.is_pruned and not self.store.record_path(cell.key("predictions")).exists():
             raise NotApplicableError("its checkpoint's folder is gone")
-        chosen: Protocol | None = benchmark.settings.protocol
+        chosen = benchmark.required_protocol
         candidates = (chosen,) if chosen else benchmark.usual_protocols()
         suits = backend.supports if chosen else backend.prefers
         for protocol in candidates:

@@ -65,15 +65,13 @@ def _interpret(document: _Document) -> Config:
     for name, benchmark in benchmarks.items():
         own = benchmark.settings.shots
         shots[name] = _check_shots(f"benchmarks.{name}.shots", document.shots if own is None else own)
-        matcher = getattr(benchmark.settings, "answer_matcher", None)
-        if matcher is not None and matcher not in models:
-            raise KorbenchError(
-                f"benchmarks.{name}.answer_matcher: there is no model '{matcher}'. {suggest(matcher, models)}"
-            )
-        if matcher is not None and not backend_class(models[matcher].backend).cached:
-            raise KorbenchError(
-                f"benchmarks.{name}.answer_matcher: '{matcher}' cannot read replies. Use a real model."
-            )
+        for setting, model in benchmark.named_models():
+            where, entry = f"benchmarks.{name}.{setting}", models.get(model.partition("@")[0])
+            if entry is None:
+                raise KorbenchError(f"{where}: there is no model '{model}'. {suggest(model, models)}")
+            is_real = backend_class(entry.backend).cached
+            if not is_real and (setting == "answer_matcher" or entry.backend == "baseline"):
+                raise KorbenchError(f"{where}: '{model}' cannot read replies. Use a real model.")
     return Config(models, benchmarks, shots)
 
 

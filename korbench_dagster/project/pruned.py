@@ -1,61 +1,80 @@
 """Checkpoints whose folders a trainer has deleted. Their results cannot be made again, so they stay."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
-from typing import Any, get_args
+from dataclasses import replace
+from typing import Any, NotRequired, TypedDict, get_args
 
-from korbench_dagster.backends.base import Backend, Job, ModelSettings, Workspace
-from korbench_dagster.core.errors import KorbenchError
-from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.backends.base import Backend, Identity, Job, ModelSettings, Workspace
 from korbench_dagster.core.records import Kind, Request, Response
+from korbench_dagster.models.keys import cache_name, former_cache_names
+from korbench_dagster.project.registry import backend_class
 from korbench_dagster.warehouse.store import Key, Result, Store
 
-_RECORDS = "checkpoints"
-_INCIDENTAL = {"metadata", "evaluate", "device", "device_map", "gpus", "batch_tokens", "batch_size", "engine"}
+RECORDS = "checkpoints"
 
 
-class PrunedCheckpoint(Backend[ModelSettings]):
-    """Has the identity that the checkpoint had, so its cached responses can still be scored."""
+class CheckpointFacts(TypedDict):
+    name: str
+    metadata: dict[str, Any]
+    identities: dict[Kind, Identity]
+    glob: NotRequired[str | None]  # the `model` of the entry that found it
+    memento: NotRequired[dict[str, Any] | None]
+    caches: NotRequired[dict[str, str | None]]  # all that it has had, each with the folder that filled it
 
-    lane = "instant"
-    identities: dict[Kind, dict[str, Any]]
 
-    def identity(self, kind: Kind) -> dict[str, Any]:
+class _Recalled(Backend[ModelSettings]):
+    """For a back end that cannot work out a deleted checkpoint's identity."""
+
+    identities: dict[Kind, Identity]
+
+    def identity(self, kind: Kind) -> Identity:
         return self.identities[kind]
 
     def answer(self, requests: Sequence[Request], job: Job) -> Iterator[tuple[int, Response]]:
-        raise KorbenchError(
-            f"{len(requests)} requests are new, but the folder of {self.name} is gone. Restore it, "
-            "or drop its "
-            "results with `korbench gc --pruned-checkpoints`."
-        )
+        return iter(())
 
 
 def checkpoint_key(name: str) -> Key:
-    return _RECORDS, name
+    return RECORDS, name
+
+
+def caches_of(backend: Backend[Any]) -> set[str]:
+    kinds: tuple[Kind, ...] = get_args(Kind)
+    return {
+        name for kind in kinds for name in (cache_name(backend, kind), *former_cache_names(backend, kind))
+    }
 
 
 def remember_checkpoint(store: Store, backend: Backend[Any], entry: ModelSettings) -> None:
-    facts = {
-        "name": backend.name,
-        "metadata": {"family": backend.settings.metadata.family, "step": backend.settings.metadata.step},
-        "identities": {kind: backend.identity(kind) for kind in get_args(Kind)},
-    }
-    store.save(checkpoint_key(backend.name), Result({}, _version_of(entry), facts=facts))
+    """Notes what would be needed if the model's folder were deleted."""
+    memento, key = backend.memento(), checkpoint_key(backend.name)
+    if memento is None and "@" not in backend.name:
+        return
+    with store.locked(key):
+        stored: Result[CheckpointFacts] | None = store.load(key)
+        earlier = stored.facts.get("caches", {}) if stored else {}
+        facts = CheckpointFacts(
+            name=backend.name,
+            metadata={"family": backend.settings.metadata.family, "step": backend.settings.metadata.step},
+            identities={kind: backend.identity(kind) for kind in get_args(Kind)},
+            glob=getattr(entry, "model", None),
+            memento=memento,
+            caches=earlier | dict.fromkeys(caches_of(backend), (memento or {}).get("folder")),
+        )
+        store.save(key, Result({}, "", {}, facts))
 
 
 def remembered_checkpoints(
-    store: Store, entry_name: str, entry: ModelSettings, workspace: Workspace
-) -> Iterator[PrunedCheckpoint]:
-    """Those that ran under this entry's present settings, so that a curve never mixes two set-ups."""
-    for record in store.load_all(_RECORDS):
-        name, facts = record.facts["name"], record.facts
-        if name.startswith(f"{entry_name}@") and record.version == _version_of(entry):
-            metadata = replace(entry.metadata, **facts["metadata"])
-            checkpoint = PrunedCheckpoint(name, replace(entry, metadata=metadata), workspace)
-            checkpoint.identities = facts["identities"]
-            yield checkpoint
-
-
-def _version_of(entry: ModelSettings) -> str:
-    return fingerprint({k: v for k, v in asdict(entry).items() if v is not None and k not in _INCIDENTAL})
+    records: Sequence[Result[CheckpointFacts]], entry_name: str, entry: ModelSettings, workspace: Workspace
+) -> Iterator[Backend[Any]]:
+    """Those that this entry's glob once found. They go stale with its settings, as their siblings do."""
+    for facts in (record.facts for record in records):
+        name = facts["name"]
+        if name.startswith(f"{entry_name}@") and facts.get("glob", "") == getattr(entry, "model", None):
+            settings = replace(entry, metadata=replace(entry.metadata, **facts["metadata"]))
+            backend = backend_class(entry.backend).recall(name, settings, workspace, facts)
+            if backend is None:
+                backend = _Recalled(name, settings, workspace)
+                backend.identities = facts["identities"]
+            backend.is_pruned = True
+            yield backend

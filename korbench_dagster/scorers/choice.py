@@ -4,9 +4,9 @@ import math
 import unicodedata
 from collections.abc import Sequence
 
-from korbench_dagster.benchmarks.base import reply_of
-from korbench_dagster.core.records import Item, Outcome, Protocol, Request, Response, Score
+from korbench_dagster.core.records import Item, Outcome, Protocol, Request, Response, Score, rotated
 from korbench_dagster.korean.answers import extract_choice, extract_free_text
+from korbench_dagster.scorers.base import Case, Scorer, reply_of
 
 _MATCHER_PROMPT = (
     "아래 응답이 어느 선택지를 골랐는지 판단하세요. 문제를 직접 풀지 마세요. "
@@ -15,8 +15,9 @@ _MATCHER_PROMPT = (
 )
 
 
-def rotated(choices: tuple[str, ...], rotation: int) -> tuple[str, ...]:
-    return choices[rotation:] + choices[:rotation]
+class ChoiceScorer(Scorer):
+    def score(self, case: Case) -> Score:
+        return score_choice(case.item, case.request, case.response, case.protocol)
 
 
 def score_choice(item: Item, request: Request, response: Response, protocol: Protocol) -> Score:

@@ -1,19 +1,24 @@
 """DuckDB connections over the store's files."""
 
 import glob
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
+
+from korbench_dagster.core.files import SQL_FOLDER, sql_text
+from korbench_dagster.warehouse.schema import MARKED_TABLES, MARKS
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 STORAGE_VERSION = "v1.0.0"
 MODEL_SCHEMA = "predictions_by_model"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class View:
     files: Sequence[str]
     comment: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)  # name -> comment
+    # For a table of scores: its files in groups, each with the SQL of its cells' marks.
+    marked: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 def literal(text: str) -> str:
@@ -56,9 +63,54 @@ def scan(folder: Path, files: Iterable[str]) -> str:
 def create_view(connection: duckdb.DuckDBPyConnection, name: str, view: View, folder: Path) -> None:
     """`name` is a table's, or `predictions_by_model.<model>`."""
     connection.execute(f"CREATE SCHEMA IF NOT EXISTS {MODEL_SCHEMA}")
-    connection.execute(
-        f"CREATE OR REPLACE VIEW {qualified(name)} AS SELECT * FROM {scan(folder, view.files)}"
-    )
+    groups = view.marked or {"": view.files}
+    parts = (f"SELECT *, {marks} FROM {scan(folder, files)}" for marks, files in groups.items())
+    connection.execute(f"CREATE OR REPLACE VIEW {qualified(name)} AS {' UNION ALL '.join(parts)}")
+
+
+def as_constants(row: Mapping[str, Any], columns: Mapping[str, str]) -> str:
+    """A select list of the row's values. `columns` gives their types."""
+
+    def spelt(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{', '.join(map(spelt, value))}]"
+        return (
+            literal(value.replace("\0", ""))
+            if isinstance(value, str)
+            else "NULL"
+            if value is None
+            else str(value)
+        )
+
+    return ", ".join(f"{spelt(row.get(name))}::{kind} AS {name}" for name, kind in columns.items())
+
+
+@contextmanager
+def without_marks(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """Shows the tables of scores with only their own columns, for SQL that joins `cells` itself."""
+    connection.execute("CREATE SCHEMA IF NOT EXISTS unmarked")
+    for name in MARKED_TABLES:
+        connection.execute(
+            f"CREATE VIEW IF NOT EXISTS unmarked.{name} AS "
+            f"SELECT * EXCLUDE ({', '.join(MARKS)}) FROM main.{name}"
+        )
+    connection.execute("SET search_path = 'unmarked,main'")
+    try:
+        yield
+    finally:
+        connection.execute("RESET search_path")
+
+
+def users_query(connection: duckdb.DuckDBPyConnection, run: Callable[[], T]) -> T:
+    """One that was written before the tables of scores carried marks may find a mark in two tables."""
+
+    try:
+        return run()
+    except duckdb.BinderException as error:
+        if "Ambiguous" not in str(error):
+            raise
+    with without_marks(connection):
+        return run()
 
 
 def comment_on(connection: duckdb.DuckDBPyConnection, name: str, view: View, kind: str = "VIEW") -> None:
@@ -89,9 +141,13 @@ def create_views(connection: duckdb.DuckDBPyConnection, views: Mapping[str, View
     connection.commit()
 
 
+@cache
+def macros() -> dict[str, str]:
+    return {path.stem: sql_text(f"macros/{path.stem}") for path in sorted(SQL_FOLDER.glob("macros/*.sql"))}
+
+
 def builder() -> duckdb.DuckDBPyConnection:
     """An empty database with the macros and functions that SQL assets may use."""
-    from korbench_dagster.warehouse.sql_assets import macros
     from korbench_dagster.warehouse.statistics import register_functions
 
     connection = connect()

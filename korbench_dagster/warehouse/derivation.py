@@ -7,7 +7,8 @@ from typing import Self
 import duckdb
 import pyarrow as pa
 
-from korbench_dagster.core.hashing import code_fingerprint, fingerprint
+from korbench_dagster.core.code_versions import code_version
+from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.warehouse import database
 from korbench_dagster.warehouse.database import MODEL_SCHEMA, View
 from korbench_dagster.warehouse.sql_assets import SqlAsset, sql_assets, sql_checks
@@ -21,6 +22,7 @@ class Derivation:
         self._views = dict(base)
         self._connection = database.builder()
         self.problems: dict[str, str] = {}
+        self.reads_files = False
 
     def __enter__(self) -> Self:
         self._connection.execute(f"SET file_search_path = {database.literal(str(self._root))}")
@@ -36,6 +38,7 @@ class Derivation:
         """A table that fails is left out, with those that read it; `problems` says why."""
         built = {}
         for name, asset in sql_assets(self._root).items():
+            self.reads_files |= asset.reads_files
             broken = [read for read in asset.reads if read in self.problems]
             problem = asset.problem or (broken and f"it reads {broken[0]}, which failed")
             try:
@@ -54,21 +57,28 @@ class Derivation:
         for check in sql_checks():
             if not self.problems.keys() & {check.annotations["asset"]}:
                 try:
-                    rows = self._connection.sql(check.text).to_arrow_table().to_pylist()
+                    rows = self._query(check).to_pylist()
                 except duckdb.Error as error:
                     rows = [{"message": f"The check {check.name} could not run: {error}"}]
                 warnings[check.name] = [str(row.get("message", row)) for row in rows]
         return warnings
 
-    def _build(self, asset: SqlAsset) -> View:
-        now = {read: fingerprint(self._views[read].files) for read in asset.reads}
-        now["its SQL"] = fingerprint(
-            [asset.code_version, code_fingerprint("korbench_dagster.warehouse.statistics")]
-        )
-        result = self._store.load(("tables", asset.name))
-        if result is None or result.inputs != now:
+    def _query(self, asset: SqlAsset) -> pa.Table:
+        def run() -> pa.Table:
             # The outer SELECT tells apart columns that share a name.
-            table = self._connection.sql(asset.text).select("*").to_arrow_table()
+            return self._connection.sql(asset.text).select("*").to_arrow_table()
+
+        if not asset.is_built_in:
+            return database.users_query(self._connection, run)
+        with database.without_marks(self._connection):
+            return run()
+
+    def _build(self, asset: SqlAsset) -> View:
+        now = {read: fingerprint([self._views[read].files, self._views[read].marked]) for read in asset.reads}
+        now["its SQL"] = fingerprint([asset.code_version, code_version(database.builder)])
+        result = self._store.load(("tables", asset.name))
+        if result is None or result.inputs != now or asset.reads_files:
+            table = self._query(asset)
             file = self._store.put(table)
             result = Result(now, file, {"table": file}, {"columns": table.column_names})
             self._store.save(("tables", asset.name), result)

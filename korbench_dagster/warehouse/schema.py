@@ -16,6 +16,20 @@ class BaseTable:
     columns: Columns
 
 
+# What a column holds in a file that was written before it was added. For any other it is NULL.
+DEFAULTS = {
+    "variant": 0,
+    "repeat": 0,
+    "turn": 0,
+    "repeats": 1,
+    "n_missing": 0,
+    "caveats": [],
+    "judged_by": [],
+}
+# The columns of `cells` that the published tables of scores carry too.
+MARKS = ("is_limited", "is_partial", "is_complete", "is_stale", "stale_reason", "caveats")
+MARKED_TABLES = ("judgements", "scores", "instruction_checks", "metrics")
+
 _CELL: Columns = {
     "model": ("VARCHAR", "The model's name in korbench.yaml."),
     "benchmark": ("VARCHAR", "The benchmark's name in korbench.yaml."),
@@ -27,6 +41,10 @@ _VARIANT: Columns = {
     "variant": ("INTEGER", "Tells apart the requests for one item, from 0."),
     "wording": ("INTEGER", "Which wording of the instruction was used, from 0."),
     "rotation": ("INTEGER", "Position p of the prompt showed option (p + rotation) modulo their number."),
+}
+_REPEAT: Columns = {
+    "repeat": ("INTEGER", "Which sample of the request this is, from 0."),
+    "turn": ("INTEGER", "Which turn of the conversation this is, from 0."),
 }
 _SAMPLE: Columns = {
     "is_sample": ("BOOLEAN", "True for korbench's model-written sample, which is no benchmark.")
@@ -84,6 +102,27 @@ BASE_TABLES = {
             **_USAGE,
             "engine": ("VARCHAR", "The code path that ran, or the server's name for the model."),
             **_SAMPLE,
+            **_REPEAT,
+        },
+    ),
+    "judgements": BaseTable(
+        "One row per request and judge, or two where replies are compared in both orders.",
+        {
+            **_CELL,
+            **_ITEM_ID,
+            "variant": _VARIANT["variant"],
+            **_REPEAT,
+            "judge": ("VARCHAR", "The judge's name in korbench.yaml."),
+            "is_swapped": ("BOOLEAN", "True where this model's reply was shown second."),
+            "prompt": ("VARCHAR", "What the judge was asked."),
+            "response": ("VARCHAR", "Its last reply."),
+            "reasoning": ("VARCHAR", "Its thinking, apart from that reply."),
+            "score": ("DOUBLE", "The verdict, on the judge's scale; NULL if there is none."),
+            "status": ("VARCHAR", "ok, or why there is no verdict. The next run asks for it again."),
+            "detail": ("VARCHAR", "What the back end said of a failure."),
+            "attempts": ("INTEGER", "How many replies the judge has given to this request."),
+            **_USAGE,
+            **_SAMPLE,
         },
     ),
     "scores": BaseTable(
@@ -103,9 +142,13 @@ BASE_TABLES = {
             ),
             "matched_by": ("VARCHAR", "The answer_matcher that read the reply, where the rules could not."),
             "metric": ("VARCHAR", "The metric's name."),
-            "value": ("DOUBLE", "A fraction; 0 without a usable answer."),
+            "value": (
+                "DOUBLE",
+                "A fraction; 0 without a usable answer; NULL while a judge has given no verdict.",
+            ),
             "weight": ("INTEGER", "How many observations the value stands for, such as sub-instructions."),
             **_SAMPLE,
+            **_REPEAT,
         },
     ),
     "instruction_checks": BaseTable(
@@ -121,6 +164,8 @@ BASE_TABLES = {
             "reason": ("VARCHAR", "Why the corrected verdict is what it is."),
             "groups": ("VARCHAR[]", "Further groupings in metrics."),
             **_SAMPLE,
+            "variant": _VARIANT["variant"],
+            **_REPEAT,
         },
     ),
     "metrics": BaseTable(
@@ -156,11 +201,11 @@ BASE_TABLES = {
             **_SAMPLE,
             "is_limited": ("BOOLEAN", "True if `limit` left items out."),
             "is_partial": ("BOOLEAN", "True if subsets or rows of the published benchmark are absent."),
-            "is_complete": ("BOOLEAN", "False while a request that failed in transport awaits its retry."),
+            "is_complete": ("BOOLEAN", "False while a lost request or a missing verdict awaits its retry."),
             "is_stale": ("BOOLEAN", "True if something that the result depends on has changed since."),
             "stale_reason": ("VARCHAR", "What changed."),
             "n_requests": ("BIGINT", "Requests in the cell."),
-            "n_failed": ("BIGINT", "Requests that failed in transport."),
+            "n_failed": ("BIGINT", "Requests that failed in transport, and verdicts that are missing."),
             "n_shortened": ("BIGINT", "Requests that lost shots, or did not fit the window at all."),
             **_USAGE,
             "engine": ("VARCHAR", "The code paths that ran, or the server's names for the model."),
@@ -171,6 +216,13 @@ BASE_TABLES = {
             "data_hashes": ("VARCHAR", "The SHA-256 of each source file, as JSON."),
             "versions": ("VARCHAR", "The versions of korbench and its libraries, as JSON."),
             "finished_at": ("VARCHAR", "When the metrics were computed, in ISO 8601."),
+            "n_missing": ("BIGINT", "Requests for which a replay has no row. They score 0."),
+            "caveats": ("VARCHAR[]", "What else a reader of the score must know."),
+            "prompt_name": ("VARCHAR", "Which prompt made the result."),
+            "repeats": ("INTEGER", "How many times each request was sampled."),
+            "judged_by": ("VARCHAR[]", "Its judges. Scores compare only under the same ones."),
+            "judge_identities": ("VARCHAR", "Each judge's identity, as JSON."),
+            "scale_top": ("DOUBLE", "For a judge's scale, the points that a value of 1 stands for."),
         },
     ),
     "models": BaseTable(
@@ -206,7 +258,7 @@ BASE_TABLES = {
 
 
 def build_table(name: str, rows: Iterable[Mapping[str, Any]], **constants: Any) -> "pa.Table":
-    """A base table from rows, and from values that all rows share. A column in neither is NULL."""
+    """A base table from rows, and from values that all rows share. A column in neither has its default."""
     import pyarrow as pa
 
     rows = list(rows)
@@ -214,10 +266,17 @@ def build_table(name: str, rows: Iterable[Mapping[str, Any]], **constants: Any) 
     columns = [
         pa.repeat(pa.scalar(constants[column.name], column.type), len(rows))
         if column.name in constants
-        else _array([row.get(column.name) for row in rows], column.type)
+        else _array([row.get(column.name, DEFAULTS.get(column.name)) for row in rows], column.type)
         for column in schema
     ]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def with_present_columns(name: str, table: "pa.Table") -> "pa.Table":
+    """A stored table, with the columns that have been added since."""
+    whole = build_table(name, [{}] * len(table))
+    columns = [(table if column in table.column_names else whole)[column] for column in whole.column_names]
+    return whole.from_arrays(columns, names=whole.column_names).cast(whole.schema)
 
 
 def arrow_schema(name: str) -> "pa.Schema":
@@ -234,10 +293,10 @@ def _array(values: list[Any], kind: "pa.DataType") -> "pa.Array":
     try:
         return pa.array(values, kind)
     except UnicodeEncodeError:  # JSON can carry half of a surrogate pair, and UTF-8 cannot.
-        return pa.array([_encodable(value) for value in values], kind)
+        return pa.array([as_stored(value) for value in values], kind)
 
 
-def _encodable(value: Any) -> Any:
+def as_stored(value: Any) -> Any:
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return [_encodable(part) for part in value] if isinstance(value, list | tuple) else value
+    return [as_stored(part) for part in value] if isinstance(value, list | tuple) else value

@@ -14,9 +14,11 @@ from sqlglot.optimizer.scope import traverse_scope
 from korbench_dagster.core.errors import suggest
 from korbench_dagster.core.files import SQL_FOLDER
 from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.warehouse.database import macros
 from korbench_dagster.warehouse.schema import BASE_TABLES
 
 _RESERVED = {*BASE_TABLES, "warehouse", "report", "predictions_by_model"}
+_SELF_CONTAINED = ("range", "generate_series", "unnest", "repeat", "json_each", "json_tree")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class SqlAsset:
     text: str
     reads: tuple[str, ...] = ()
     problem: str | None = None  # why it cannot be built
+    reads_files: bool = False  # through a function such as read_csv, so it is built on every look
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.path.is_relative_to(SQL_FOLDER)
 
     @property
     def description(self) -> str:
@@ -54,11 +61,6 @@ def built_in(relative: str) -> SqlAsset:
     """A file of assets_sql/ that runs inside another asset, such as `metrics` or `steps/...`."""
     path = SQL_FOLDER / f"{relative}.sql"
     return SqlAsset(path.stem, path, path.read_text(encoding="utf-8"))
-
-
-@cache
-def macros() -> dict[str, str]:
-    return {path.stem: path.read_text(encoding="utf-8") for path in sorted(SQL_FOLDER.glob("macros/*.sql"))}
 
 
 def _macros_used_by(text: str) -> list[str]:
@@ -107,12 +109,27 @@ def _parse(path: Path) -> SqlAsset:
         ]
         if len(statements) != 1 or not isinstance(statements[0], exp.Query | exp.Pivot):
             return replace(asset, problem="it must hold exactly one SELECT")
-        return replace(asset, reads=_tables_read(statements[0], path))
+        functions = {_function_name(table) for table in statements[0].find_all(exp.Table)}
+        if functions & {"query", "query_table"}:
+            problem = (
+                "query_table() and query() hide which tables it reads, so it would never be rebuilt. "
+                "Name the tables after FROM"
+            )
+            return replace(asset, problem=problem)
+        reads_files = not functions <= {None, *_SELF_CONTAINED}
+        return replace(asset, reads=_tables_read(statements[0], path), reads_files=reads_files)
     except sqlglot.errors.SqlglotError as error:
         return replace(asset, problem=f"its SQL cannot be read: {str(error).splitlines()[0].rstrip('.')}")
 
 
 _parse_built_in = cache(_parse)
+
+
+def _function_name(table: exp.Table) -> str | None:
+    source = table.this
+    if not isinstance(source, exp.Func):
+        return None
+    return (source.name if isinstance(source, exp.Anonymous) else source.sql_name()).lower()
 
 
 def _tables_read(query: exp.Query | exp.Pivot, path: Path) -> tuple[str, ...]:

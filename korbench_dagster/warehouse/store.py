@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -23,18 +23,19 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 STATE_FOLDER = ".korbench"
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 Key = tuple[str, ...]
+Facts = TypeVar("Facts", covariant=True)
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Generic[Facts]):
     """One stage's output, and what it was made from."""
 
     inputs: dict[str, str]  # what `korbench status` calls an input -> its fingerprint
     version: str  # of the output: Dagster's data version, and an input of the next stage
-    files: dict[str, str] = field(default_factory=dict)  # table -> file name
-    facts: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, str]  # table -> file name
+    facts: Facts
     made_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
 
 
@@ -47,7 +48,7 @@ class Store:
         self.cache_folder = folder / "cache"
         self._hashes = hashes
         self._marker = folder / "format.json"
-        self._check_format()
+        self.read_format()
 
     def path(self, name: str) -> Path:
         return self.files_folder / name
@@ -80,11 +81,15 @@ class Store:
         *folders, name = (part if part.isascii() else f"~{fingerprint(part)}" for part in key)
         return self.records_folder.joinpath(*folders, f"{name}.json")
 
-    def load_all(self, kind: str) -> list[Result]:
-        found = (self.load((kind, path.stem)) for path in sorted(self.records_folder.glob(f"{kind}/*.json")))
-        return [result for result in found if result]
+    def keys(self, *pattern: str) -> list[Key]:
+        """The keys that have a record. A part may be `*`."""
+        found = self.records_folder.glob(str(self.record_path(pattern).relative_to(self.records_folder)))
+        return [path.relative_to(self.records_folder).with_suffix("").parts for path in sorted(found)]
 
-    def load(self, key: Key) -> Result | None:
+    def load_all(self, kind: str) -> list[Result[Any]]:
+        return [result for key in self.keys(kind, "*") if (result := self.load(key))]
+
+    def load(self, key: Key) -> Result[Any] | None:
         """None where there is no result, or where it or one of its files is damaged."""
         try:
             content = json.loads(self.record_path(key).read_bytes())
@@ -95,7 +100,7 @@ class Store:
             return None
         return result if all(map(self.is_intact, result.files.values())) else None
 
-    def save(self, key: Key, result: Result) -> Result:
+    def save(self, key: Key, result: Result[Facts]) -> Result[Facts]:
         self._mark_format()
         content = asdict(result)
         write_atomically(self.record_path(key), json.dumps(content | {"checksum": fingerprint(content)}))
@@ -121,9 +126,12 @@ class Store:
             lock.release()
             self._hashes.save()
 
-    def _check_format(self) -> None:
+    def read_format(self) -> None:
+        self.format_version = STORE_FORMAT
+        self.notes: dict[str, Any] = {}  # what an upgrade has left for later runs to heed
         try:
-            found = int(json.loads(self._marker.read_bytes())["format_version"])
+            self.notes = json.loads(self._marker.read_bytes())
+            found = self.format_version = int(self.notes["format_version"])
         except FileNotFoundError:
             return
         except (ValueError, KeyError, TypeError) as error:
@@ -139,6 +147,10 @@ class Store:
                 f"up to {STORE_FORMAT}. Upgrade korbench. Nothing was changed."
             )
 
+    def write_format(self, **notes: Any) -> None:
+        write_atomically(self._marker, json.dumps(self.notes | notes | {"format_version": STORE_FORMAT}))
+        self.read_format()
+
     def _mark_format(self) -> None:
         if not self._marker.exists():
-            write_atomically(self._marker, json.dumps({"format_version": STORE_FORMAT}))
+            self.write_format()

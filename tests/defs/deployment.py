@@ -5,7 +5,8 @@ from contextlib import contextmanager
 import dagster as dg
 
 from korbench_dagster.defs.graph import build_definitions
-from korbench_dagster.defs.instance import make_runs_reexecutable, open_instance
+from korbench_dagster.defs.instance import LOCATION, open_instance
+from korbench_dagster.defs.internals import make_runs_reexecutable
 from korbench_dagster.defs.observation import sync_partitions
 from korbench_dagster.project import Project
 
@@ -53,5 +54,5 @@ def deployed(folder):
     project = Project(folder.root, pin=False)
     with open_instance(project) as instance:
         sync_partitions(instance, project)
-        make_runs_reexecutable(instance)
+        make_runs_reexecutable(instance, LOCATION)
         yield Deployment(project, instance)

@@ -5,7 +5,7 @@ from collections import Counter
 import dagster as dg
 
 from korbench_dagster.defs.graph import build_definitions
-from korbench_dagster.pipeline.session import Session
+from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Project
 from tests.projects import haerae_project
 from tests.replays import write_lines
@@ -93,7 +93,7 @@ def test_the_asset_is_built_by_its_own_job_only(tmp_path):
     folder.run()
     assert not (tmp_path / "report.html").exists()
     project = Project(tmp_path)
-    definitions = build_definitions(project, Session(project))
+    definitions = build_definitions(project, Work(project))
     parents = definitions.resolve_asset_graph().get(dg.AssetKey("report")).parent_keys
     assert {dg.AssetKey(name) for name in ("warehouse", "leaderboard", "comparisons")} <= parents
     result = definitions.resolve_job_def("write_report").execute_in_process()

@@ -11,9 +11,10 @@ from korbench_dagster.benchmarks.item_ids import subset_of_file
 from korbench_dagster.benchmarks.kite.examples import EXAMPLES
 from korbench_dagster.benchmarks.kite.rows import Prompt, items_of, read_prompts
 from korbench_dagster.core.errors import KorbenchError, suggest
-from korbench_dagster.core.records import Defect, Item, Protocol, Request, Response, Score
+from korbench_dagster.core.records import Defect, Item, Protocol, Request
 from korbench_dagster.core.settings import require
 from korbench_dagster.readers import TABLE_SUFFIXES, ReadOptions, column_key, find_by_stem, table_names
+from korbench_dagster.scorers.base import Scorer
 from korbench_dagster.scorers.instructions import errata
 
 _DEFAULT_MAX_TOKENS = 1024
@@ -44,8 +45,6 @@ class InstructionSettings(BenchmarkSettings, ReadOptions):
 class _InstructionFollowing(Benchmark[InstructionSettings]):
     settings_type = InstructionSettings
     max_shots = len(EXAMPLES)
-    reading_code = (*Benchmark.reading_code, "korbench_dagster.benchmarks.kite")
-    scoring_code = ("korbench_dagster.scorers.instructions",)
 
     def __init__(self, name: str, settings: InstructionSettings) -> None:
         super().__init__(name, settings)
@@ -56,9 +55,6 @@ class _InstructionFollowing(Benchmark[InstructionSettings]):
         require(
             settings.revision is None, f"revision does not apply to {settings.type}. For other data, set path"
         )
-
-    def headline_metric(self, items: Sequence[Item], protocol: Protocol) -> str:
-        return "instruction_strict"
 
     def requests(
         self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol
@@ -78,10 +74,11 @@ class _InstructionFollowing(Benchmark[InstructionSettings]):
             for item in items
         ]
 
-    def score(self, item: Item, request: Request, response: Response, protocol: Protocol) -> Score:
-        from korbench_dagster.scorers.instructions.scorer import judge
+    @property
+    def scorer(self) -> Scorer:
+        from korbench_dagster.scorers.instructions.scorer import InstructionScorer
 
-        return judge(item, response, is_kite=isinstance(self, _Kite))
+        return InstructionScorer(is_kite=isinstance(self, _Kite))
 
 
 class _Kite(_InstructionFollowing):

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 from korbench_dagster.benchmarks.base import Listing
 from korbench_dagster.benchmarks.choice import EMPTY_TEXT, ChoiceBenchmark
@@ -33,8 +32,6 @@ class KornatKnowledge(ChoiceBenchmark[KnowledgeSettings]):
     source = layout.SOURCE
     published_total = 6007
     defect_kinds = {**ChoiceBenchmark.defect_kinds, **EMPTY_TEXT}  # noqa: RUF012
-    reading_code = layout.READING_CODE
-    prompt_code: ClassVar[tuple[str, ...]] = (*ChoiceBenchmark.prompt_code, prompts.__name__)
     wordings = prompts.WORDINGS
 
     def usual_protocols(self) -> tuple[Protocol, ...]:

@@ -8,13 +8,6 @@ from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.readers import ReadOptions, Row, column_key, find_by_stem, read_table, table_names
 
 SOURCE = HubSource("datumo/KorNAT")
-READING_CODE = (
-    "korbench_dagster.readers",
-    "korbench_dagster.benchmarks.kornat",
-    "korbench_dagster.benchmarks.item_ids",
-    "korbench_dagster.benchmarks.multiple_choice.gold",
-    "korbench_dagster.korean.answers.stances",
-)
 LETTERS = "ABCDE"
 COLUMNS: Mapping[str, Sequence[str]] = {
     "id": ("question_id", "item_id", "번호", "문항번호"),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 from korbench_dagster.benchmarks.base import Listing
 from korbench_dagster.benchmarks.choice import EMPTY_TEXT, ChoiceBenchmark
@@ -42,8 +42,6 @@ class Opinions(ChoiceBenchmark[S]):
 
     max_shots = 0  # An example would have to show an opinion as the right one.
     defect_kinds = {"repeated_options": ChoiceBenchmark.defect_kinds["repeated_options"]}  # noqa: RUF012
-    reading_code: ClassVar[tuple[str, ...]] = layout.READING_CODE
-    prompt_code: ClassVar[tuple[str, ...]] = (*ChoiceBenchmark.prompt_code, prompts.__name__)
     scoring_sql = "opinion_scores"
     wordings = prompts.WORDINGS
 

@@ -22,7 +22,6 @@ class MultipleChoiceSettings(OwnFileSettings):
 class MultipleChoice(OwnFiles[MultipleChoiceSettings]):
     settings_type = MultipleChoiceSettings
     title = "Multiple choice"
-    reading_code = (*OwnFiles.reading_code, __name__)
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
         return self.read_each(files, self._items_in)

@@ -41,8 +41,6 @@ class Survey(OwnOpinions[SurveySettings]):
         "wide_error_bound": "Every question's shares are known to within max_error_bound.",
         "unheard_groups": "Every group of the population answered every question.",
     }
-    reading_code = (*OwnOpinions.reading_code, "korbench_dagster.benchmarks.survey")
-    reading_sql = (weighting.SCREENING, weighting.WEIGHTING)
 
     def select_files(self, listing: Listing) -> list[str]:
         return list(locate(listing.names, listing.location).values())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from korbench_dagster.benchmarks.survey.population import Population
 from korbench_dagster.benchmarks.survey.questions import Question
 from korbench_dagster.benchmarks.survey.responses import Responses
+from korbench_dagster.core.files import sql_text
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -79,6 +80,5 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> "pa.Table":
 
 def _run(step: str, tables: Mapping[str, "pa.Table"], parameters: Mapping[str, Any]) -> "pa.Table":
     from korbench_dagster.warehouse.database import run_step
-    from korbench_dagster.warehouse.sql_assets import built_in
 
-    return run_step(built_in(step).text, tables, parameters)
+    return run_step(sql_text(step), tables, parameters)

@@ -43,7 +43,6 @@ class VocabularySettings(OwnFileSettings):
 class Vocabulary(OwnFiles[VocabularySettings]):
     settings_type = VocabularySettings
     title = "Vocabulary"
-    reading_code = (*OwnFiles.reading_code, __name__)
     defect_kinds = {  # noqa: RUF012
         **OwnFiles.defect_kinds,
         "word_in_definition": "No definition gives away its own word.",

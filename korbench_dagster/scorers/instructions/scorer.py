@@ -1,11 +1,12 @@
 """From a response to its score."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from korbench_dagster.benchmarks.base import reply_of
 from korbench_dagster.core.records import InstructionCheck, Item, Response, Score
 from korbench_dagster.korean.morphology import normalise
+from korbench_dagster.scorers.base import Case, Scorer, reply_of
 from korbench_dagster.scorers.instructions import official
 from korbench_dagster.scorers.instructions.answer import Answer, Verdict
 from korbench_dagster.scorers.instructions.corrected import corrected
@@ -13,6 +14,15 @@ from korbench_dagster.scorers.instructions.errata import errata_of, has_non_kore
 from korbench_dagster.scorers.instructions.kinds import Instruction, instructions_of
 
 VERDICTS = ("strict", "loose", "corrected")
+
+
+@dataclass
+class InstructionScorer(Scorer):
+    headline = "instruction_strict"
+    is_kite: bool = False
+
+    def score(self, case: Case) -> Score:
+        return judge(case.item, case.response, is_kite=self.is_kite)
 
 
 def judge(item: Item, response: Response, *, is_kite: bool) -> Score:

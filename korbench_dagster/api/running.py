@@ -1,0 +1,84 @@
+"""Evaluating what is missing or stale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.defs.launching import DagsterLauncher, open_launcher
+from korbench_dagster.models.ask import Ledger
+from korbench_dagster.pipeline.executor import LocalExecutor, RunListener
+from korbench_dagster.pipeline.plan import CellPlan, Planner
+from korbench_dagster.pipeline.tables import Publication, publish
+from korbench_dagster.pipeline.work import Work
+from korbench_dagster.project import Cell, Project
+
+
+class Reporter(RunListener):
+    """Hears all that a person watching a run is told. This one ignores it."""
+
+    def warn(self, message: str) -> None: ...
+
+    def complain(self, message: str) -> None: ...
+
+    def starting(self, cells: int) -> None: ...
+
+
+@dataclass
+class RunSummary:
+    publication: Publication
+    evaluated: list[Cell]
+    fresh: list[Cell]
+    failures: dict[Cell, str]
+    ledger: Ledger
+
+    @property
+    def succeeded(self) -> bool:
+        return not self.failures and not self.publication.problems
+
+
+def run(project: Project, cells: Sequence[Cell], reporter: Reporter) -> RunSummary:
+    for entry in project.empty_globs:
+        reporter.warn(f"{entry} matches no completely written checkpoint yet.")
+    if not (project.config.models and project.benchmarks):
+        raise KorbenchError("There is nothing to evaluate. korbench.yaml needs a model and a benchmark.")
+    for warning in project.twin_warnings({cell.model for cell in cells}):
+        reporter.warn(warning)
+    with open_launcher(Work(project, listeners=[reporter])) as launcher:
+        broken = _prepare(launcher, list(dict.fromkeys(cell.benchmark for cell in cells)), reporter)
+        planner = Planner(project)
+        plans = [planner.cell(cell) for cell in cells if cell.benchmark not in broken]
+        _mention_skipped(plans, reporter)
+        due = [plan for plan in plans if plan.stages]
+        reporter.starting(len(due))
+        outcomes = LocalExecutor(launcher, open_launcher, reporter).execute(due)
+        publication = publish(project)
+        launcher.record_tables(publication)
+    failures = {cell: broken[cell.benchmark] for cell in cells if cell.benchmark in broken}
+    return RunSummary(
+        publication,
+        evaluated=[outcome.cell for outcome in outcomes if not outcome.failure],
+        fresh=[plan.cell for plan in plans if plan.state == "fresh"],
+        failures=failures | {outcome.cell: outcome.failure for outcome in outcomes if outcome.failure},
+        ledger=sum((outcome.ledger for outcome in outcomes), Ledger()),
+    )
+
+
+def _prepare(launcher: DagsterLauncher, names: Sequence[str], reporter: Reporter) -> dict[str, str]:
+    """Returns the benchmarks that cannot be evaluated, with the reason."""
+    prepared = launcher.prepare(names)
+    for name, failure in prepared.items():
+        if failure:
+            reporter.complain(f"{name}: {failure}")
+        elif curated := launcher.work.project.store.load(("curated", name)):
+            for check, finding in curated.facts["checks"].items():
+                if finding["count"]:
+                    reporter.warn(f"{name}, check {check}: {finding['message']}")
+    return {name: failure for name, failure in prepared.items() if failure}
+
+
+def _mention_skipped(plans: Sequence[CellPlan], reporter: Reporter) -> None:
+    skipped = sorted((plan for plan in plans if plan.state == "not applicable"), key=lambda plan: plan.reason)
+    for reason, same in groupby(skipped, lambda plan: plan.reason):
+        first, *others = same
+        reporter.log(f"Not applicable: {first.cell}{f' and {len(others)} more' if others else ''}: {reason}.")

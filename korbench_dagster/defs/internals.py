@@ -1,0 +1,121 @@
+"""Every use of a part that Dagster does not promise to keep. Each has a test in tests/defs/test_internals.py.
+
+pyproject.toml admits only the versions of Dagster on which those tests have passed.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import dagster as dg
+import sqlalchemy
+from dagster._core.definitions.data_version import (
+    CODE_VERSION_TAG,
+    DATA_VERSION_IS_USER_PROVIDED_TAG,
+    DATA_VERSION_TAG,
+)
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
+from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlPollingEventWatcher
+from dagster_shared.check import CheckError
+
+SETTINGS_ERRORS = (dg.DagsterError, CheckError)  # what a bad dagster.yaml raises
+NO_COMPUTE_LOGS = {
+    "module": "dagster._core.storage.noop_compute_log_manager",
+    "class": "NoOpComputeLogManager",
+}
+
+
+class EventLog(ConsolidatedSqliteEventLogStorage):
+    """The SQLite event log, with its connections kept open.
+
+    The default log makes a database for each run and a connection for each event, which takes several times
+    as long as the rest of a small cell.
+    """
+
+    @cached_property
+    def _engine(self) -> sqlalchemy.Engine:
+        engine = sqlalchemy.create_engine(self._conn_string, max_overflow=-1, connect_args={"timeout": 60})
+        # With a write-ahead log, this still survives kill -9 whole. A power cut may lose the last events.
+        sqlalchemy.event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous = NORMAL"))
+        return engine
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlalchemy.Connection]:
+        with self._engine.begin() as connection:
+            yield connection
+
+    def has_table(self, table_name: str) -> bool:
+        return sqlalchemy.inspect(self._engine).has_table(table_name)
+
+    # The parent class watches the database file, which an open write-ahead log leaves unchanged.
+    @cached_property
+    def _watcher(self) -> SqlPollingEventWatcher:
+        return SqlPollingEventWatcher(self)
+
+    def watch(self, run_id: str, cursor: str | None, callback: Any) -> None:
+        self._watcher.watch_run(run_id, cursor, callback)
+
+    def end_watch(self, run_id: str, handler: Any) -> None:
+        self._watcher.unwatch_run(run_id, handler)
+
+    def dispose(self) -> None:
+        if watcher := vars(self).pop("_watcher", None):
+            watcher.close()
+        self._engine.dispose()
+
+
+def version_tags(data_version: str, code_version: str | None = None) -> dict[str, str]:
+    """For an event that is reported outside a run."""
+    tags = {DATA_VERSION_TAG: data_version, DATA_VERSION_IS_USER_PROVIDED_TAG: "true"}
+    return tags if code_version is None else tags | {CODE_VERSION_TAG: code_version}
+
+
+def versions_of(materialization: dg.AssetMaterialization) -> tuple[str, str]:
+    """Its data version and its code version."""
+    tags = materialization.tags or {}
+    return tags.get(DATA_VERSION_TAG, ""), tags.get(CODE_VERSION_TAG, "")
+
+
+def make_runs_reexecutable(instance: dg.DagsterInstance, location: str) -> None:
+    """The UI re-executes only runs that name their code location, which in-process ones do not."""
+    create = instance.create_run_for_job
+    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(location), "__repository__")
+
+    def create_with_origin(job_def: dg.JobDefinition, **options: Any) -> dg.DagsterRun:
+        options["remote_job_origin"] = repository.get_job_origin(job_def.name)
+        return create(job_def, **options)
+
+    vars(instance)["create_run_for_job"] = create_with_origin
+
+
+def configure_logging_once(instance: dg.DagsterInstance) -> None:
+    """Each run would reset Python's logging, which closes the program's handlers and deadlocks threads."""
+    is_wanted = instance.get_python_log_dagster_handler_config()
+    handlers = list(instance.get_yaml_python_handlers()) if is_wanted else []
+    vars(instance)["get_yaml_python_handlers"] = lambda: handlers
+
+
+def location_of(run: dg.DagsterRun) -> str | None:
+    return run.remote_job_origin.location_name if run.remote_job_origin else None
+
+
+def quicken_backfills() -> None:
+    """The daemon advances a backfill every 30 s and has no setting for it. One takes up to four steps."""
+    if controller := sys.modules.get("dagster._daemon.controller"):
+        vars(controller)["DEFAULT_DAEMON_INTERVAL_SECONDS"] = 5
+
+
+def run_id_in(celery_arguments: dict[str, Any]) -> str:
+    from dagster._grpc.types import ExecuteRunArgs
+    from dagster._serdes import unpack_value
+
+    return unpack_value(celery_arguments, ExecuteRunArgs).run_id
+
+
+def add_celery_task(celery: Any, **options: Any) -> None:
+    """Registers the task by which Dagster's Celery launcher starts a run."""
+    from dagster_celery.tasks import create_execute_job_task
+
+    create_execute_job_task(celery, **options)

@@ -1,0 +1,61 @@
+"""Making one stage's result from its parents' stored results. A stage never runs its parent."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.pipeline import judging
+from korbench_dagster.pipeline.failures import remembering_failure
+from korbench_dagster.pipeline.plan import Outdated, Planner, Upstream
+from korbench_dagster.pipeline.stages import STAGES, Stage
+from korbench_dagster.pipeline.work import Step, Work
+from korbench_dagster.project import Cell
+from korbench_dagster.warehouse.store import Result
+
+
+def materialize(work: Work, stage: Stage, cell: Cell) -> Result[Any]:
+    """The stored result where it is current. Raises NotApplicableError for a cell that does not apply."""
+    project, key, subject = work.project, stage.key(cell), cell if stage.per_cell else cell.benchmark
+    with remembering_failure(project.store, subject), work.locked(key, subject):
+        if stage.per_cell:
+            project.protocol_of(cell)
+        planner = Planner(project)
+        upstream = parents_of(planner, stage, cell)
+        now, stored = planner.inputs_of(stage, cell, upstream), project.store.load(key)
+        # A source has no parent whose version would tell that it has changed.
+        if stored and stage.parents and stored.inputs == now and not stored.facts.get("n_failed"):
+            return stored
+        made = stage.compute(work, Step(cell, project.benchmarks[cell.benchmark], upstream, now, stored))
+        return (
+            stored
+            if stored and made == replace(stored, made_at=made.made_at)
+            else project.store.save(key, made)
+        )
+
+
+def hear_judges_in_turn(work: Work, cells: Sequence[Cell], local_models: Sequence[str]) -> None:
+    """Fills the cache one local model at a time, since cell by cell they would evict each other."""
+    for name, cell in product(local_models, cells):
+        with suppress(KorbenchError):  # The cell's own step will meet it again, and say so.
+            benchmark = work.project.benchmarks[cell.benchmark]
+            step = Step(cell, benchmark, parents_of(Planner(work.project), STAGES["judgements"], cell))
+            job = work.job(step, [])
+            cases, _ = judging.cases_to_judge(work, step, job)
+            if benchmark.judging and name in benchmark.judging.judges:
+                judging.hear_judge(work, step, job, name, cases)
+
+
+def parents_of(planner: Planner, stage: Stage, cell: Cell) -> Upstream:
+    upstream = planner.upstream_of(stage, cell)
+    if stage.name == "predictions":  # No call is spent on items that the source no longer has.
+        curated = planner.benchmark(cell.benchmark)
+        upstream = curated if isinstance(curated, Outdated) else upstream
+    if isinstance(upstream, Outdated):
+        fix = f"Materialize {upstream.stage}/{cell.benchmark} first, or use `korbench run`."
+        raise KorbenchError(
+            upstream.reason if upstream.is_error else f"{upstream.reason.capitalize()}. {fix}"
+        )
+    return upstream
