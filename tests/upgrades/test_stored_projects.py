@@ -10,13 +10,12 @@ import pytest
 import yaml
 
 from korbench_dagster.project import registry
-from korbench_dagster.warehouse.store import STORE_FORMAT
 from tests.projects import ProjectFolder
 from tests.scripted_server import ScriptedServer
 from tests.upgrades.store_project import reply
 
 HERE = Path(__file__).parent
-FORMATS = range(1, STORE_FORMAT + 1)
+FORMATS = sorted(int(path.name.split(".")[0].removeprefix("format-")) for path in HERE.glob("format-*"))
 OF_THE_MOMENT = {"is_stale", "stale_reason", "rank", "next_model", "p_next", "tied_with_next", "tied_with"}
 
 
