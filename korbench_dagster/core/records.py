@@ -131,6 +131,7 @@ class Response:
     reasoning: str | None = None  # thinking, where it came apart from the answer
     logprobs: tuple[float, ...] | None = None  # one sum per continuation
     prompt: str | None = None  # the exact context, where it is not the request's plain text
+    choice_labels: tuple[str, ...] | None = None  # what that context called the options, if not `labels`
     shots_dropped: int = 0  # shots left out to fit the model's window
     input_tokens: int = 0
     output_tokens: int = 0

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from korbench_dagster.benchmarks.base import AnyBenchmark
+from korbench_dagster.benchmarks.item_ids import subset_key
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.core.records import Item
@@ -45,7 +46,7 @@ def read_items(benchmark: AnyBenchmark, files: Mapping[str, Path]) -> Items:
     if not present:
         raise KorbenchError(f"There are no items in {', '.join(map(str, files.values()))}. Check `path`.")
     for subset in benchmark.settings.subsets or ():
-        if subset not in present:
+        if subset_key(subset) not in map(subset_key, present):
             raise KorbenchError(f"{benchmark.name} has no subset '{subset}'. {suggest(subset, present)}")
     for subset in present & {"all", "macro"}:
         raise KorbenchError(

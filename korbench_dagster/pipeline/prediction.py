@@ -92,22 +92,34 @@ def fitted(project: Project, cell: Cell, prompts: Prompts) -> Prompts:
 def load_cases(work: "Work", step: "Step") -> list[Case]:
     """Each stored response, as far as scoring needs it, with its item and its request."""
     protocol = step.predictions.facts["protocol"]
-    columns = ["item_id", "variant", "status", "response", "reasoning", "choice_logprobs"]
+    columns = ["item_id", "variant", "status", "response", "reasoning", "choice_logprobs", "choice_labels"]
     table = work.project.store.get(step.predictions.files["predictions"], columns)
     # By position, since a plug-in may give two requests one variant.
     stored: dict[tuple[str, int], list[Response]] = {}
-    for item_id, variant, status, text, reasoning, scores in zip(
-        *(c.to_pylist() for c in table.columns), strict=True
-    ):
-        response = Response(status=status, text=text, reasoning=reasoning, logprobs=scores and tuple(scores))
-        stored.setdefault((item_id, variant), []).append(response)
+    for row in table.to_pylist():
+        scores, labels = row["choice_logprobs"], row.get("choice_labels")  # Earlier files lack the labels.
+        response = Response(
+            status=row["status"],
+            text=row["response"],
+            reasoning=row["reasoning"],
+            logprobs=scores and tuple(scores),
+            choice_labels=labels and tuple(labels),
+        )
+        stored.setdefault((row["item_id"], row["variant"]), []).append(response)
 
     def recall(requests: Sequence[Request]) -> list[Response]:
         return [stored[as_stored(request.item_id), request.variant].pop(0) for request in requests]
 
     items = {item.item_id: item for item in work.materials.items(step.cell.benchmark, step.curated).scored}
     exchanges = converse(work.materials.prompts(step.cell, step.curated, protocol), recall)
-    return [Case(items[request.item_id], request, response, protocol) for request, response in exchanges]
+    return [
+        Case(items[asked.item_id], _as_labelled(asked, reply), reply, protocol) for asked, reply in exchanges
+    ]
+
+
+def _as_labelled(request: Request, response: Response) -> Request:
+    """A replayed reply answers its own prompt, which may have called the options otherwise."""
+    return replace(request, labels=response.choice_labels) if response.choice_labels else request
 
 
 def address_of(request: Request) -> dict[str, Any]:

@@ -53,7 +53,9 @@ def read_json(path: Path, schema: Schema, options: ReadOptions, verbatim: bool) 
     if rest.strip():
         return record_table(path, _json_lines(path, text), schema, unit="line", verbatim=verbatim)
     if isinstance(document, dict) and path.suffix.lower() == ".json":
-        document = _from_columns(document) if _is_record(document, schema) else _unwrap(path, document)
+        document = (
+            _from_columns(document) if _is_record(document, schema) else _unwrap(path, document, schema)
+        )
     if not isinstance(document, list):
         return record_table(path, [(first_line, document)], schema, unit="line", verbatim=verbatim)
     limits.check_shape(path, rows=len(document))
@@ -99,13 +101,16 @@ def _from_columns(document: dict[str, Any]) -> Any:
     return [dict(zip(document, (cells[row] for cells in columns), strict=True)) for row in columns[0]]
 
 
-def _unwrap(path: Path, document: dict[str, Any]) -> Any:
+def _unwrap(path: Path, document: dict[str, Any], schema: Schema) -> Any:
     """The records of a file such as {"version": 1, "data": [...]}."""
     keys = [
         key
         for key, value in document.items()
         if value and isinstance(value, list) and isinstance(value[0], dict)
     ]
+    # Of several tables, as in our own export, the one with the most expected columns.
+    fits = {key: len(schema.known(document[key][0])) for key in keys if _is_record(document[key][0], schema)}
+    keys = [key for key in fits if fits[key] == max(fits.values())] or keys
     if len(keys) > 1:
         raise KorbenchError(f"{path} holds several lists of records: {', '.join(keys)}. Keep one to a file.")
     return document[keys[0]] if keys else document

@@ -103,6 +103,7 @@ BASE_TABLES = {
             "engine": ("VARCHAR", "The code path that ran, or the server's name for the model."),
             **_SAMPLE,
             **_REPEAT,
+            "choice_labels": ("VARCHAR[]", "What a replayed prompt called the options; NULL for ours."),
         },
     ),
     "judgements": BaseTable(

@@ -9,6 +9,7 @@ from korbench_dagster.benchmarks.kobest import Kobest
 from korbench_dagster.benchmarks.kornat import KornatKnowledge, KornatSocial, OpinionSet
 from korbench_dagster.benchmarks.multiple_choice import MultipleChoice
 from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.pipeline.curation import read_items
 from tests.office_files import delimited, load, parquet, write
 
 SCALE = ["매우 비동의", "비동의", "중립", "동의", "매우 동의"]
@@ -69,7 +70,7 @@ def test_spellings_of_a_category_are_one_subset(tmp_path):
     benchmark, items = load(MultipleChoice, path, subsets=["GEO"])
     expected = ["geo/0", "geo/1", f"{decomposed}/0", f"{decomposed}/1", "1-1/0", "11/0"]
     assert [item.item_id for item in items] == expected
-    assert benchmark.wants("geo")
+    assert [item.item_id for item in read_items(benchmark, {"exam.csv": path}).scored] == expected[:2]
     rows = [
         ["Category", "Question", *"ABCDE", "Answer"],
         *([c, "차?", *SCALE, SHARES] for c in ("Tea", "tea")),

@@ -2,13 +2,14 @@
 
 import glob
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from korbench_dagster.backends.base import Backend, Job, ModelSettings, Workspace
 from korbench_dagster.backends.replay.harness_files import is_harness_log, is_results_file
 from korbench_dagster.backends.replay.harness_log import HarnessLog
+from korbench_dagster.backends.replay.prompts import PromptCheck
 from korbench_dagster.backends.replay.reply_file import ReplyFile
 from korbench_dagster.backends.replay.saved import Saved
 from korbench_dagster.core.errors import KorbenchError
@@ -67,12 +68,14 @@ class ReplayBackend(Backend[ReplaySettings]):
     def answer(self, requests: Sequence[Request], job: Job) -> Iterator[tuple[int, Response]]:
         sources = self._sources()
         _refuse_unrelated(sources, job)
-        found = [saved for source in sources for saved in source.saved_for(job)]
+        labels = {request.item_id: request.labels for request in requests if not request.rotation}
+        found = [saved for source in sources for saved in source.saved_for(job, labels)]
         by_key = _index(found, job)
         chosen = [_choose(by_key, request, job.protocol) for request in requests]
+        _refuse_other_prompts(chosen, requests, job)
         responses = [_response(saved, request) for saved, request in zip(chosen, requests, strict=True)]
         if missing := [
-            r.item_id for r, response in zip(requests, responses, strict=True) if response.status != "ok"
+            r.item_id for r, response in zip(requests, responses, strict=True) if response.status == "missing"
         ]:
             job.log(
                 f"{self.name} has no saved answer to {len(missing)} of {len(requests)} requests, "
@@ -80,6 +83,7 @@ class ReplayBackend(Backend[ReplaySettings]):
                 + ("" if found else f" {self._describe(sources, job)}")
             )
         _warn_of_slips(list(by_key.values()), requests, job)
+        _mark_unrotated(chosen, requests, job)
         yield from enumerate(responses)
 
     def close(self) -> None:
@@ -160,7 +164,11 @@ def _index(found: Sequence[Saved], job: Job) -> dict[_Key, Saved]:
         if earlier is not saved and not in_two_tasks:
             raise saved.row.error(
                 f"the item {saved.item_id} is repeated from {earlier.place}. "
-                "Keep one, or tell them apart by 'shots', 'variant', 'repeat', 'turn' or 'protocol'."
+                + (
+                    "Export one model to a file, with `--model`."
+                    if saved.row.text("model") != earlier.row.text("model")
+                    else "Keep one, or tell them apart by 'shots', 'variant', 'repeat', 'turn' or 'protocol'."
+                )
             )
     if found and not by_key:
         first = found[0]
@@ -182,19 +190,58 @@ def _choose(by_key: dict[_Key, Saved], request: Request, protocol: Protocol) -> 
     return None
 
 
+def _refuse_other_prompts(chosen: Sequence[Saved | None], requests: Sequence[Request], job: Job) -> None:
+    """Ids are often row numbers, which another exam has too. A log's documents were compared already."""
+    check = PromptCheck(job.items.values(), job.protocol)
+    for saved, request in zip(chosen, requests, strict=True):
+        if saved is None or saved.task or not saved.prompt or (request.rotation and saved.variant is None):
+            continue
+        item = job.items[request.item_id]
+        if part := check.difference(saved.prompt, item, request, is_export=saved.is_export):
+            raise saved.row.error(
+                f"the row's prompt is not that of the item {item.item_id} in '{job.benchmark}': it differs "
+                f"in its {part}. Use the files that the replies were made for. If it is the same item in "
+                "other words, remove the column 'prompt'."
+            )
+
+
 def _response(saved: Saved | None, request: Request) -> Response:
     if saved is None:
         return Response(status="missing", detail="The replay file has no row for it.")
-    if (saved.logprobs if request.continuations else saved.text) is None:
+    response = Response(
+        status=saved.status,
+        detail=None if saved.status == "ok" else f"So it says in {saved.place}.",
+        prompt=saved.prompt,
+        reasoning=saved.reasoning,
+        shots_dropped=saved.shots_dropped,
+    )
+    if saved.status not in ("ok", "cut_off"):
+        return replace(response, text=saved.text if saved.status == "refused" else None)
+    if (saved.logprobs if request.continuations else saved.text) is None and saved.status == "ok":
         return Response(status="missing", detail=f"The answer is null in {saved.place}.")
     if not request.continuations:
-        return Response(text=saved.text, prompt=saved.prompt)
+        if saved.labels and len(saved.labels) != len(request.labels):
+            raise _miscounted(saved, f"{len(saved.labels)} labels", len(request.labels))
+        return replace(response, text=saved.text or "", choice_labels=saved.labels)
     if len(saved.logprobs or ()) != len(request.continuations):
-        raise saved.row.error(
-            f"there are {len(saved.logprobs or ())} log-probabilities, but {saved.item_id} has "
-            f"{len(request.continuations)} options. Give one for each option, in order."
+        raise _miscounted(saved, f"{len(saved.logprobs or ())} log-probabilities", len(request.continuations))
+    return replace(response, logprobs=saved.logprobs)
+
+
+def _miscounted(saved: Saved, given: str, options: int) -> KorbenchError:
+    return saved.row.error(
+        f"there are {given}, but {saved.item_id} has {options} options. Give one for each option, in order."
+    )
+
+
+def _mark_unrotated(chosen: Sequence[Saved | None], requests: Sequence[Request], job: Job) -> None:
+    rotated = (saved for saved, request in zip(chosen, requests, strict=True) if saved and request.rotation)
+    if places := list(dict.fromkeys(saved.place for saved in rotated if saved.variant is None)):
+        job.mark("replies not rotated")
+        job.log(
+            f"Warning: {len(places)} rows, such as {places[0]}, answer one order of the options, but "
+            f"'{job.benchmark}' rotates them. Give a row for each `variant`, or remove `rotate_options`."
         )
-    return Response(logprobs=saved.logprobs, prompt=saved.prompt)
 
 
 def _warn_of_slips(rows: Sequence[Saved], requests: Sequence[Request], job: Job) -> None:
@@ -202,18 +249,15 @@ def _warn_of_slips(rows: Sequence[Saved], requests: Sequence[Request], job: Job)
     variants: dict[str, set[int | None]] = {}
     for request in requests:
         variants.setdefault(request.item_id, {None}).add(request.variant)
-    used = [saved for saved in rows if saved.item_id in variants]
-    if unasked := [saved for saved in used if saved.variant not in variants[saved.item_id]]:
+        variants[request.item_id].add(request.first_variant)
+    turns = {request.turn for request in requests}
+    used = [saved for saved in rows if saved.item_id in variants and (saved.turn or 0) in turns]
+    if unasked := [
+        saved for saved in used if not saved.repeat and saved.variant not in variants[saved.item_id]
+    ]:
         job.log(
             f"{len(unasked)} rows, such as {unasked[0].place}, have a variant that '{job.benchmark}' "
             "does not ask. Variants count from 0."
-        )
-    rotated = {request.item_id for request in requests if request.rotation}
-    if unrotated := [saved for saved in used if saved.variant is None and saved.item_id in rotated]:
-        job.log(
-            f"Warning: {len(unrotated)} rows, such as {unrotated[0].place}, "
-            "answer one order of the options, but "
-            f"'{job.benchmark}' rotates them. Give a row for each `variant`, or remove `rotate_options`."
         )
     positive = [saved for saved in used if saved.logprobs and max(saved.logprobs) > 1e-3]
     if positive and job.protocol != "generate":

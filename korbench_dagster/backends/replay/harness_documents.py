@@ -38,7 +38,7 @@ def difference(item: Item, document: Mapping[str, Any], continuations: Sequence[
     if options is not None:
         same = not choices or [squeezed(option) for option in options] == choices
     elif "query" in document:
-        same = _in_order(choices, whole)
+        same = in_order(choices, whole)
     else:
         # The options are the task's own words, such as 예 and 아니오, which show only as continuations.
         shown = [squeezed(continuation) for continuation in continuations]
@@ -57,7 +57,7 @@ def _options(document: Mapping[str, Any]) -> list[str] | None:
     return [option for option in columns if option] or None
 
 
-def _in_order(choices: list[str], text: str) -> bool:
+def in_order(choices: list[str], text: str) -> bool:
     reached = 0
     for choice in choices:
         found = text.find(choice, reached)

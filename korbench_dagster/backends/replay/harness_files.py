@@ -8,12 +8,21 @@ from typing import Any
 
 from korbench_dagster.core.errors import KorbenchError
 
+FAMILIES = ("haerae", "kmmlu", "click", "kobest")
+_LAST_FAMILY = re.compile(rf".*_((?:{'|'.join(FAMILIES)})_.+)")
 _DATE = re.compile(r"_\d{4}-\d\d-\d\dT[\d.:_-]+")
 _HEAD_BYTES = 4 * 2**20  # enough for the first record
 
 
 def task_of(log: Path) -> str:
-    return _DATE.split(log.stem)[0].removeprefix("samples_")
+    """From samples_<task>_<date>.jsonl or, up to version 0.4.2, <model_args>_<task>.jsonl."""
+    name = _DATE.split(log.stem)[0]
+    if name.startswith("samples_"):
+        return name.removeprefix("samples_")
+    tasks = [task for path in _results_beside(log) for task in _shots_by_task(path)]
+    if recorded := [task for task in tasks if f"_{name}".endswith(f"_{task}")]:
+        return max(recorded, key=len)
+    return found[1] if (found := _LAST_FAMILY.fullmatch(name)) else name
 
 
 def is_harness_log(path: Path) -> bool:
@@ -24,9 +33,11 @@ def is_harness_log(path: Path) -> bool:
 
 
 def is_results_file(path: Path) -> bool:
-    """It is called results_<date>.json, or takes the first part of its name from --output_path."""
-    if path.suffix != ".json" or not (path.name.startswith("results") or _date_of(path)):
+    """It is called results_<date>.json, or takes its name from --output_path."""
+    if path.suffix != ".json":
         return False
+    if not (path.name.startswith("results") or _date_of(path)):
+        return first_record(path).keys() >= {"results", "n-shot"}
     return first_record(path).keys() >= {"results"} or (
         path.name.startswith("results") and any(path.parent.glob("samples_*.jsonl"))
     )
@@ -34,12 +45,16 @@ def is_results_file(path: Path) -> bool:
 
 def recorded_shots(log: Path) -> set[int]:
     """The shot counts that the results beside a log give for its task. Those of another run are ignored."""
-    beside = [path for path in sorted(log.parent.glob("*.json")) if is_results_file(path)]
+    beside = _results_beside(log)
     date = _date_of(log)
     same_run = [path for path in beside if _date_of(path) == date]
     possible = same_run or [path for path in beside if not (date and _date_of(path))]
     counts = [_shots_by_task(path).get(task_of(log)) for path in possible]
     return {count for count in counts if isinstance(count, int)}
+
+
+def _results_beside(log: Path) -> list[Path]:
+    return [path for path in sorted(log.parent.glob("*.json")) if is_results_file(path)]
 
 
 def first_record(path: Path) -> dict[str, Any]:

@@ -1,21 +1,23 @@
 """A file that lm-evaluation-harness wrote with --log_samples."""
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.replay.harness_documents import difference, squeezed, texts_in
-from korbench_dagster.backends.replay.harness_files import first_record, recorded_shots, task_of
+from korbench_dagster.backends.replay.harness_files import FAMILIES, first_record, recorded_shots, task_of
+from korbench_dagster.backends.replay.harness_targets import Logged, following_targets
+from korbench_dagster.backends.replay.prompts import turns_in
 from korbench_dagster.backends.replay.saved import Saved, finite_numbers, whole_number
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Item, Kind, Protocol
 from korbench_dagster.readers import Row, column_key, read_table
 
-FAMILIES = ("haerae", "kmmlu", "click", "kobest")
 _OUR_NAMES = {
     "loan_word": "loan_words",
     "rare_word": "rare_words",
@@ -31,7 +33,8 @@ _ANSWER_CUE = re.compile(r"(?:정답|답변|긍부정|Answer) ?[:：]")
 class _Sample(NamedTuple):
     doc_id: int
     document: dict[str, Any]
-    context: str
+    context: str  # for several chat turns, their JSON
+    turns: list[tuple[str, str]] | None
     continuations: list[str]
     results: list[Any]  # one for each continuation, or the generated text
 
@@ -102,7 +105,10 @@ class HarnessLog:
                 return selected[column_key(name)]
         return None
 
-    def saved_for(self, job: Job) -> Iterator[Saved]:
+    def saved_for(self, job: Job, usual_labels: Mapping[str, Sequence[str]]) -> list[Saved]:
+        return following_targets(list(self._logged(job)), usual_labels)
+
+    def _logged(self, job: Job) -> Iterator[Logged]:
         if (self.shots or 0) != job.shots or not self.belongs_to(job):
             return
         subset = self._subset(job)
@@ -121,23 +127,25 @@ class HarnessLog:
                 found = _by_position(row, sample, members)
             if found is not None:
                 taken.add(found.item_id)
-                yield self._saved(row, sample, found)
+                yield Logged(self._saved(row, sample, found), found, sample.continuations)
 
     def _samples(self) -> Iterator[tuple[Row, _Sample]]:
         """Each document once. The harness repeats it for every filter, with the same raw responses."""
         first_lines: dict[tuple[int, str], int] = {}
-        seen = set()
+        seen: dict[int, _Sample] = {}
         for row in read_table(
             self.path, required=("doc_id", "doc", "resps", "arguments"), verbatim=True
         ).rows:
             sample = _sample(row)
             earlier = first_lines.setdefault((sample.doc_id, row.text("filter")), row.line)
-            if earlier != row.line:
+            # Older versions do not name the filter.
+            is_other_filter = row.has("filtered_resps") and not row.has("filter")
+            if earlier != row.line and not (is_other_filter and seen[sample.doc_id] == sample):
                 raise row.error(
                     f"doc_id {sample.doc_id} is repeated from line {earlier}. Keep one of the two."
                 )
             if sample.doc_id not in seen:
-                seen.add(sample.doc_id)
+                seen[sample.doc_id] = sample
                 if self.shots is None and _has_examples(sample):
                     raise row.error(
                         "the prompt seems to hold examples, but no results file beside it says how many. "
@@ -191,11 +199,14 @@ def _sample(row: Row) -> _Sample:
         continuations = [call[1] for call in calls if isinstance(call[1], str)]
     except (TypeError, IndexError):
         results, context = [], None
+    if turns := turns_in(context):
+        messages = [{"role": role, "content": text} for role, text in turns]
+        context = turns[0][1] if len(turns) == 1 else json.dumps(messages, ensure_ascii=False)
     if doc_id is None or not (results and isinstance(document, dict) and isinstance(context, str)):
         raise row.error(
             "this is no sample of lm-evaluation-harness: it needs doc_id, doc, arguments and resps."
         )
-    return _Sample(doc_id, document, context, continuations, results)
+    return _Sample(doc_id, document, context, turns, continuations, results)
 
 
 def _values(collection: Any) -> list[Any]:
@@ -233,7 +244,12 @@ def _protocol(sample: _Sample, item: Item) -> Protocol:
 
 
 def _has_examples(sample: _Sample) -> bool:
-    own = "\n".join(texts_in(sample.document))
-    if cues := len(_ANSWER_CUE.findall(sample.context)):
+    own, context = "\n".join(texts_in(sample.document)), sample.context
+    if sample.turns:
+        asked = [text for role, text in sample.turns if role == "user"]
+        if len(asked) > 1:
+            return True
+        context = "".join(asked)
+    if cues := len(_ANSWER_CUE.findall(context)):
         return cues > len(_ANSWER_CUE.findall(own)) + ("query" not in sample.document)
-    return sample.context.strip().count("\n\n") > own.count("\n\n")
+    return context.strip().count("\n\n") > own.count("\n\n")

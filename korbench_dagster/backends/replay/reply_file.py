@@ -2,17 +2,26 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import cast, get_args
 
 from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.replay.saved import Saved, finite_numbers, whole_number
 from korbench_dagster.core.errors import KorbenchError, suggest
-from korbench_dagster.core.records import Kind, Protocol
-from korbench_dagster.readers import ReadOptions, Row, as_list, compose_hangul, read_table
+from korbench_dagster.core.records import Kind, Protocol, Status
+from korbench_dagster.core.spreadsheets import as_plain_text
+from korbench_dagster.readers import ReadOptions, Row, as_list, as_text, compose_hangul, read_table
 
 _OPTIONAL = ("response", "choice_logprobs", "shots", "variant", "repeat", "turn", "protocol", "prompt")
+_EXPORTED = ("model", "protocol", "variant", "status", "prompt")
+# Our own statuses, and providers' finish reasons. Any other word is a reply that ended by itself.
+_STATUSES: dict[str, Status] = {
+    **dict.fromkeys(("cut_off", "length", "max_tokens", "max_output_tokens"), "cut_off"),
+    **dict.fromkeys(("refused", "refusal", "content_filter", "safety", "prohibited_content"), "refused"),
+    **dict.fromkeys(("missing", "failed"), "missing"),
+    "too_long": "too_long",
+}
 
 
 class ReplyFile:
@@ -31,6 +40,7 @@ class ReplyFile:
                 f"{path} has no column 'response' or 'choice_logprobs'. "
                 f"Columns found: {', '.join(table.headers)}. Rename the one that holds the replies."
             )
+        self._is_export = {*_EXPORTED} <= {*table.columns}
         self._kinds: dict[str, set[Kind]] = {}
         self._rows: dict[str, list[Row]] = defaultdict(list)
         for row in table.rows:
@@ -52,7 +62,7 @@ class ReplyFile:
             for shots in sorted({row.text("shots").strip() or str(self._usual_shots) for row in rows}):
                 yield f"'{benchmark}' with {shots} shots"
 
-    def saved_for(self, job: Job) -> Iterator[Saved]:
+    def saved_for(self, job: Job, usual_labels: Mapping[str, Sequence[str]]) -> Iterator[Saved]:
         for row in self._rows.get(_benchmark_key(job.benchmark), ()):
             shots = whole_number(row, "shots")
             if (self._usual_shots if shots is None else shots) != job.shots:
@@ -77,10 +87,42 @@ class ReplyFile:
                 repeat=whole_number(row, "repeat"),
                 turn=whole_number(row, "turn"),
                 protocol=_protocol(row, logprobs is not None, silent),
-                text=None if silent else row.text("response"),
+                text=None if silent else self._text(row, "response"),
                 logprobs=logprobs,
-                prompt=row.text("prompt") or None,
+                prompt=self._text(row, "prompt") or None,
+                labels=_labels(row),
+                reasoning=self._text(row, "reasoning") or None,
+                status=_status(row),
+                shots_dropped=whole_number(row, "shots_dropped") or 0,
+                is_export=self._is_export,
             )
+
+    def _text(self, row: Row, column: str) -> str:
+        """Without the apostrophe that our CSV export puts before what looks like a formula."""
+        text = row.text(column)
+        is_defused = (
+            self._is_export and self.path.suffix == ".csv" and text and as_plain_text(text[1:]) == text
+        )
+        return text[1:] if is_defused else text
+
+
+def _status(row: Row) -> Status:
+    flag = row.text("cut_off").strip().lower().removesuffix(".0")
+    if flag not in ("", "true", "false", "1", "0"):
+        raise row.error(f"'cut_off' is {flag[:40]!r}, but must be true or false.")
+    words = [row.text(column).strip().lower() for column in ("status", "finish_reason", "stop_reason")]
+    return next((_STATUSES[w] for w in words if w in _STATUSES), "cut_off" if flag in ("true", "1") else "ok")
+
+
+def _labels(row: Row) -> tuple[str, ...] | None:
+    if not row.text("choice_labels").strip():
+        return None
+    labels = tuple(as_text(label).strip() for label in as_list(row.get("choice_labels")) or ())
+    if not (labels and all(labels)):
+        raise row.error(
+            """'choice_labels' must list what the prompt called the options, such as ["0", "1"]."""
+        )
+    return labels
 
 
 def _benchmark_key(name: str) -> str:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from korbench_dagster.core.records import Protocol
+from korbench_dagster.core.records import Protocol, Status
 from korbench_dagster.readers import Row
 
 
@@ -20,6 +20,11 @@ class Saved:
     text: str | None = None
     logprobs: tuple[float, ...] | None = None
     prompt: str | None = None
+    labels: tuple[str, ...] | None = None  # what that prompt called the options
+    reasoning: str | None = None
+    status: Status = "ok"
+    shots_dropped: int = 0
+    is_export: bool = False  # korbench wrote it
     task: str | None = None  # of an lm-evaluation-harness log, which shows the options in source order
 
     def serves(self, protocol: Protocol) -> bool:
