@@ -1,4 +1,4 @@
-"""The arithmetic that scoring cannot avoid, and the rate at which this machine multiplies matrices."""
+"""The arithmetic and the reading that inference cannot avoid, and how fast this machine does each."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -24,6 +24,23 @@ def useful_operations(model: Any, spans: Sequence[Span]) -> float:
     return 2.0 * (
         layers * len(tree.tokens) + per_key * int((tree.depth + 1).sum()) + head.numel() * predicting
     )
+
+
+def decoding_bytes(model: Any, prompt_length: int, reply_lengths: Sequence[int]) -> float:
+    """What one batch must read: the weights once a step, and each row's own keys and values."""
+    config, embedding = model.config, model.get_input_embeddings().weight
+    weights = sum(p.numel() for p in model.parameters() if p is not embedding)
+    weights += embedding.numel() if model.get_output_embeddings().weight is embedding else 0
+    head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    per_key = 2 * config.num_hidden_layers * config.num_key_value_heads * head_size
+    keys = sum(sum(range(prompt_length + 1, prompt_length + length)) for length in reply_lengths)
+    return float(model.dtype.itemsize * (weights * (max(reply_lengths) - 1) + per_key * keys))
+
+
+def memory_bandwidth(size: int, device: torch.device) -> float:
+    """Bytes read and written a second while copying `size` of them: the best of ten tries."""
+    source, target = torch.ones(2, size // 4, dtype=torch.float32, device=device)
+    return 2 * size / min(seconds_for(lambda: target.copy_(source), device) for _ in range(10))
 
 
 def seconds_for(work: Callable[[], object], device: torch.device) -> float:

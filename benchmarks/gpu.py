@@ -1,9 +1,9 @@
-"""The scoring engine on one GPU, beside a padded batch of one sequence per option.
+"""The engine on one GPU: scoring beside a padded batch, and long replies beside transformers' `generate`.
 
-    python benchmarks/gpu.py [--shapes 1b 8b]
+    python benchmarks/gpu.py [--shapes 1b 8b] [--work scoring generation]
     python benchmarks/gpu.py --shapes tiny --device cpu      # only shows that the script works
 
-It needs torch and transformers, and downloads nothing. The 8b shape needs about 32 GB of GPU memory.
+It needs torch and transformers, and downloads nothing. The 8b shape needs about 48 GB of GPU memory.
 
 Method:
 - The models are Llamas with random weights, in bfloat16 on CUDA.
@@ -12,11 +12,15 @@ Method:
 - The padded side sorts the sequences by length, applies the output head only to the last positions, and
   keeps the fastest of several batch sizes. Each side's time is the better of two runs.
 - Useful arithmetic counts each distinct prefix token once, against the best rate on large square matrices.
+- Generation is greedy: 32 prompts of 128 tokens in one batch, with replies of 10 to 4,000 tokens. Each side
+  learns that a reply is over only when it is. The engine's time includes reading prompts and capturing steps.
+- The bytes that decoding must read are the weights once a step and each row's own keys and values. They are
+  set against the rate of a large copy on the card, counting what it reads and what it writes.
 """
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,15 +30,20 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import numpy as np
 import torch
 import transformers
-from arithmetic import multiply_rate, seconds_for, useful_operations
+from arithmetic import decoding_bytes, memory_bandwidth, multiply_rate, seconds_for, useful_operations
 
 from korbench_dagster.backends.transformers.engine import Engine
+from korbench_dagster.backends.transformers.generation import Decoding, Prompt
 from korbench_dagster.backends.transformers.memory import free_memory
 from korbench_dagster.backends.transformers.tree import Span
 
 SPEED_TARGET = 5
 ARITHMETIC_TARGET = 0.5
+GENERATION_TARGET = 3
+BANDWIDTH_TARGET = 0.7
+PROMPT_LENGTH = 128
 BATCH_SIZES = (8, 32, 128)
+WORK = ("scoring", "generation")
 _SIZES = (
     "vocab_size",
     "hidden_size",
@@ -52,7 +61,9 @@ SHAPES = {
 
 def random_model(shape: str, device: torch.device) -> Any:
     torch.manual_seed(0)
-    config = transformers.LlamaConfig(**dict(zip(_SIZES, SHAPES[shape], strict=True)))
+    config = transformers.LlamaConfig(
+        **dict(zip(_SIZES, SHAPES[shape], strict=True)), max_position_embeddings=32768, eos_token_id=None
+    )
     dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
     with device:
         return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
@@ -118,11 +129,54 @@ def compare(engine: Engine, spans: Sequence[Span], peak_rate: float) -> str:
     )
 
 
+def compare_generation(engine: Engine, rows: int, longest: int, bandwidth: float) -> str:
+    model, random = engine.model, np.random.default_rng(0)
+    tokens = random.integers(3, model.config.vocab_size, (rows, PROMPT_LENGTH))
+    lengths = random.permutation(np.linspace(10, longest, rows).astype(int)).tolist()
+    inputs = torch.from_numpy(tokens).to(model.device)
+    ends = torch.tensor(lengths, device=model.device) + PROMPT_LENGTH
+    ours: dict[int, list[int]] = {}
+    theirs: list[list[int]] = []
+
+    def run_engine(cap: int) -> None:
+        prompts = [
+            Prompt(prompt, cap, lambda reply, length=length: len(reply) >= length)
+            for prompt, length in zip(tokens, lengths, strict=True)
+        ]
+        ours.update((i, result.tokens) for i, result, _ in engine.generate(prompts, Decoding(frozenset())))
+
+    def run_generate(cap: int) -> None:
+        theirs[:] = model.generate(
+            inputs,
+            attention_mask=torch.ones_like(inputs),
+            do_sample=False,
+            max_new_tokens=cap,
+            stopping_criteria=[lambda so_far, *_, **__: so_far.shape[1] >= ends],
+        )[:, PROMPT_LENGTH:].tolist()
+
+    def time_of(side: Callable[[int], None]) -> float:
+        side(4)
+        free_memory()
+        return seconds_for(lambda: side(longest), model.device)
+
+    seconds, peer_seconds = time_of(run_engine), time_of(run_generate)
+    share = decoding_bytes(model, PROMPT_LENGTH, lengths) / seconds / bandwidth
+    same = sum(ours[row] == theirs[row][:length] for row, length in enumerate(lengths))
+    return (
+        f"{peer_seconds / seconds:.1f} times `generate` (target {GENERATION_TARGET}), {share:.0%} of the "
+        f"memory bandwidth (target {BANDWIDTH_TARGET:.0%}), {sum(lengths) / seconds:.0f} tokens a second "
+        f"with {engine.batch_type.title}, {same} of {rows} replies the same"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["1b", "8b"])
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--items", type=int, default=176)
+    parser.add_argument("--work", nargs="+", choices=WORK, default=WORK)
+    parser.add_argument("--replies", type=int, default=32)
+    parser.add_argument("--longest", type=int, default=4000, help="tokens in the longest reply")
     arguments = parser.parse_args()
     device = torch.device(arguments.device)
     if device.type == "cuda" and not torch.cuda.is_available():
@@ -135,11 +189,17 @@ def main() -> None:
     else:
         name, rate = "CPU", multiply_rate(torch.matmul, (512,), torch.float32, device)
     print(f"{name}, torch {torch.__version__}: matrices multiply at {rate / 1e12:.2f} TFLOP/s")
+    bandwidth = memory_bandwidth(2 << 30 if device.type == "cuda" else 8 << 20, device)
+    print(f"Memory is copied at {bandwidth / 1e9:.0f} GB/s")
+    free_memory()
     for shape in arguments.shapes:
-        engine = Engine(random_model(shape, device))
-        for shots in (0, 3):
+        engine = Engine(random_model(shape, device), log=print)
+        for shots in (0, 3) if "scoring" in arguments.work else ():
             spans = haerae_shaped(arguments.items, shots, engine.model.config.vocab_size)
             print(f"{shape}, {shots} shots: {compare(engine, spans, rate)}", flush=True)
+        if "generation" in arguments.work:
+            figures = compare_generation(engine, arguments.replies, arguments.longest, bandwidth)
+            print(f"{shape}, long replies: {figures}", flush=True)
         del engine
         free_memory()
 

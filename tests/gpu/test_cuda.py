@@ -14,21 +14,28 @@ from korbench_dagster.backends.transformers import attention
 from korbench_dagster.backends.transformers.engine import Engine
 from korbench_dagster.backends.transformers.generation import Decoding, Prompt
 from korbench_dagster.backends.transformers.memory import free_memory
+from korbench_dagster.backends.transformers.paged_attention import FusedPass
+from korbench_dagster.backends.transformers.paged_batches import CapturedBatch, FusedBatch, TreeBatch
 from korbench_dagster.backends.transformers.tree import Span
 from tests.backends.transformers.support import (
     ask,
     direct_generation,
     direct_logprobs,
     direct_score,
+    generating,
     make_backend,
     scoring,
 )
 from tests.backends.transformers.token_requests import (
+    SAMPLED,
     count_tokens,
+    forking_prompts,
     generations,
     make_prompts,
     make_spans,
+    mixed_prompts,
     scores,
+    watch_pages,
 )
 from tests.tiny_models import VOCABULARY, save_tiny_model, tiny_model, tiny_tokenizer
 
@@ -82,6 +89,70 @@ def test_bfloat16_runs_on_fused_attention_and_stays_close(monkeypatch):
     engine = Engine(model.to(torch.bfloat16))
     assert (engine.scorer.name, engine.batch_type.name) == ("prefix_tree", "prefix_tree")
     assert scores(engine, spans) == pytest.approx(expected, abs=0.25)
+
+
+def fused_model(family="llama"):
+    model = tiny_model(family, **WIDE | {"head_dim": 64}).to(DEVICE, torch.float16)
+    if reason := FusedPass.why_unusable(model):
+        pytest.skip(reason)
+    return model
+
+
+@torch.inference_mode()
+def worst_shortfall(model, prompts, replies):
+    """How far a greedy token fell below the model's own best. In half precision, near ties may flip."""
+    shortfalls = []
+    for prompt, reply in zip(prompts, replies, strict=True):
+        tokens = torch.tensor([*prompt.tokens, *reply], device=model.device)
+        logits = model(tokens[None, :-1]).logits[0, len(prompt.tokens) - 1 :].float()
+        shortfalls.append(
+            (logits.amax(-1) - logits.gather(1, tokens[-len(reply) :, None])[:, 0]).max().item()
+        )
+    return max(shortfalls)
+
+
+@needs_cuda
+@pytest.mark.parametrize("path", [CapturedBatch, FusedBatch, TreeBatch])
+@pytest.mark.parametrize("family", ["llama", "exaone4"])
+def test_long_replies_over_shared_pages_are_the_models_own(family, path):
+    model = fused_model(family)
+    prompts = [Prompt(prompt.tokens, 60 * prompt.max_tokens) for prompt in forking_prompts(256)]
+    engine = Engine(model, batch_size=5, held_tokens=3000)
+    assert engine.batch_type is CapturedBatch
+    engine.batch_type = path
+    assert worst_shortfall(model, prompts, generations(engine, prompts, Decoding(frozenset()))) < 0.05
+
+
+@needs_cuda
+def test_a_captured_step_does_not_run_python_again():
+    engine = Engine(fused_model())
+    assert engine.batch_type is CapturedBatch
+    passes = count_tokens(engine.model)
+    generations(engine, [Prompt(span.tokens, 1000) for span in make_spans()[:4]], SAMPLED)
+    assert len(passes) <= 3  # the prompts, a trial step and its capture
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_long_replies_finish_in_a_quarter_of_their_memory(monkeypatch, dtype):
+    if DEVICE != "cuda" and dtype == torch.float16:
+        pytest.skip("fused attention needs CUDA")
+    model, generated = fused_model() if dtype == torch.float16 else tiny_model().to(DEVICE), []
+    prompts = mixed_prompts(generated.append)
+    total = sum(prompt.max_tokens for prompt in prompts)
+    engine = Engine(model, held_tokens=total // 4 + 256)
+    assert engine.batch_type.name == "prefix_tree"
+    held = watch_pages(monkeypatch)
+    replies = generations(engine, prompts, Decoding(frozenset()))
+    assert (len(generated), max(held) <= engine.budget.held_tokens) == (total, True)
+    assert worst_shortfall(model, prompts, replies) < (0.05 if dtype == torch.float16 else 1e-3)
+
+
+def test_sampling_and_penalties_choose_as_on_the_cpu():
+    decoding = Decoding(
+        frozenset(), 0.8, 0.9, seed=1, min_p=0.05, repetition_penalty=1.3, presence_penalty=0.5
+    )
+    expected = generations(Engine(tiny_model(), plain=True), make_prompts(), decoding)
+    assert generations(Engine(tiny_model().to(DEVICE), batch_size=3), make_prompts(), decoding) == expected
 
 
 @needs_cuda
@@ -152,9 +223,11 @@ def test_a_device_map_spreads_one_model_over_gpus(tmp_path):
     shape = {**WIDE, "num_hidden_layers": 6}
     save_tiny_model(tmp_path / "model", **shape)
     backend = make_backend(tmp_path, device="auto", device_map="balanced", gpus=2, dtype="float32")
-    (response,) = ask(backend, scoring())
+    response, reply = ask(backend, scoring(), generating(max_tokens=300))
     assert len({parameter.device for parameter in backend._runner.engine.model.parameters()}) == 2
     backend.close()
-    assert response.engine == "prefix_tree"
+    assert (response.engine, reply.engine) == ("prefix_tree", "prefix_tree")
+    tokens = direct_generation(tiny_model(**shape), tiny_tokenizer().encode(generating().text), 300)
+    assert reply.raw.text == tiny_tokenizer().decode(tokens)
     expected = direct_logprobs(tiny_model(**shape), tiny_tokenizer(), scoring())
     assert response.logprobs == pytest.approx(expected, abs=1e-3)

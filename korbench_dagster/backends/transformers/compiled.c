@@ -77,6 +77,7 @@ INLINE void tile_of(const int rows, const int vectors, const float *a, Int a_str
     for (const float *end = a + (depth & ~1); a < end; a += 2, a3 += 2, b += 2 * b_stride) {
         __asm__ volatile("" : "+r"(a), "+r"(a3), "+r"(b));
         __builtin_prefetch(ahead.from, 0, 2);
+        __builtin_prefetch(ahead.from + 64, 0, 2);
         ahead.from += ahead.step;
         add_term(rows, vectors, sums, a, a3, a_stride, b);
         add_term(rows, vectors, sums, a + 1, a3 + 1, a_stride, b + b_stride);
@@ -270,10 +271,10 @@ static void through_pages(const Attention *a, Int head, Int first, Int end, int 
                 filled = MAX(filled, a->positions[stop] + 1);
             if (page < 0) continue;
             const float *held = pages + page * page_stride;
-            Int next = page_of(a, stop - 1, number + 1), rows = (stop - t) * group;
+            Int next = stop < end ? page_of(a, stop, number) : page_of(a, first, number + 1);
+            Int rows = (stop - t) * group;
             Int parts = (is_values ? padded : PAGE) / PANEL, depth = is_values ? MIN(filled - number * PAGE, PAGE) : size;
             Ahead ahead = {(const char *)(next < 0 ? held : pages + next * page_stride), 8 * PANEL / PIECES(rows, ROWS)};
-            ahead.step = MIN(ahead.step, 64);
             for (Int r = 0, q = (t - first) * group; r < rows; r += ROWS, q += ROWS)
                 for (Int part = 0; part < parts; part++, ahead.from += ahead.step * depth / 2) {
                     float *own = scores + q * stride + number * PAGE;

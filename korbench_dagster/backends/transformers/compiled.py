@@ -68,7 +68,13 @@ def _library() -> ctypes.CDLL | str:
         return f"the kernels could not be loaded ({error})"
     for function, arguments in _ARGUMENTS.items():
         getattr(library, function).argtypes = (_INT, *arguments)
-    return library
+    # The engine checks attention on each model, but both sides of that check multiply with these kernels.
+    rows, weight = (torch.arange(40 * n, device="cpu").view(n, 40).float() % 7 for n in (37, 53))
+    product = rows.new_zeros(37, 53)
+    library.linear(1, rows.data_ptr(), 37, 40, weight.data_ptr(), 53, product.data_ptr())
+    return (
+        library if torch.equal(product, rows @ weight.T) else "the kernels multiply wrongly on this machine"
+    )
 
 
 def _build_once(command: list[str], name: str) -> ctypes.CDLL:

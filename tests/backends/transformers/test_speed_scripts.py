@@ -21,10 +21,13 @@ def run_script(name, *arguments):
     return result.stdout
 
 
-def test_both_sides_of_the_gpu_benchmark_compute_the_same_scores():
-    output = run_script("gpu.py", "--shapes", "tiny", "--device", "cpu", "--items", "3")
+def test_both_sides_of_the_gpu_benchmark_give_the_same_answers():
+    output = run_script(
+        "gpu.py", "--shapes", "tiny", "--device", "cpu", "--items", "3", "--replies", "3", "--longest", "40"
+    )
     differences = re.findall(r"prefix_tree path, largest difference (\S+)", output)
     assert [float(difference) < 1e-3 for difference in differences] == [True, True]
+    assert "3 of 3 replies the same" in output
 
 
 @pytest.mark.skipif(find_spec("lm_eval") is None, reason="the `bench` extra is not installed")
@@ -33,3 +36,8 @@ def test_both_sides_of_the_speed_benchmark_give_the_same_answers(tmp_path):
     options = ["--model", model, "--items", "2", "--threads", "1"]
     output = run_script("speed.py", reference("data"), "--rows", "haerae0", *options)
     assert re.search(r"answers +met", output)
+
+
+def test_the_comparison_with_vllm_says_how_to_install_it(monkeypatch):
+    monkeypatch.delenv("KORBENCH_VLLM", raising=False)
+    assert "export KORBENCH_VLLM=" in run_script("versus_vllm.py")
