@@ -1,7 +1,7 @@
--- One row per cell: its headline metric over all items. Models are ranked only against those with the same
+-- One row per cell: its headline metric. Models are ranked only against those with the same
 -- benchmark, shots and protocol. An incomplete or stale cell is shown, and neither ranked nor tested.
 --
--- @subset: Always all.
+-- @subset: all, or macro where the benchmark's makers report the mean of its subsets.
 -- @rank: 1 is best; equal values share a rank. NULL for an incomplete or stale cell.
 -- @next_model: The model just below this one.
 -- @p_next: The adjusted p-value of the paired test against next_model.
@@ -15,16 +15,16 @@ WITH headlines AS (
         CASE WHEN is_current THEN rank() OVER (rivals ORDER BY round(value, 12) DESC) END::INTEGER AS rank,
         CASE WHEN is_current THEN lead(model) OVER (rivals ORDER BY round(value, 12) DESC, model) END AS next_model
     FROM metrics JOIN cells USING (model, benchmark, shots, protocol)
-    WHERE subset = 'all' AND metric = headline_metric
+    WHERE subset = coalesce(headline_subset, 'all') AND metric = headline_metric
     WINDOW rivals AS (PARTITION BY benchmark, shots, protocol, is_complete AND NOT is_stale)
 ),
 
 tests AS (
     SELECT
-        benchmark, shots, protocol, metric, p_adjusted, is_significant,
+        benchmark, shots, protocol, subset, metric, p_adjusted, is_significant,
         unnest([model_a, model_b]) AS model, unnest([model_b, model_a]) AS rival
     FROM comparisons
-    WHERE subset = 'all'
+    WHERE subset IN ('all', 'macro')
 ),
 
 neighbours AS (
@@ -33,7 +33,7 @@ neighbours AS (
         any_value(p_adjusted) FILTER (rival = next_model) AS p_next,
         any_value(NOT is_significant) FILTER (rival = next_model) AS tied_with_next,
         list_sort(list(rival) FILTER (NOT is_significant)) AS ties
-    FROM headlines JOIN tests USING (model, benchmark, shots, protocol, metric)
+    FROM headlines JOIN tests USING (model, benchmark, shots, protocol, subset, metric)
     GROUP BY ALL
 )
 

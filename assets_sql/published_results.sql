@@ -63,6 +63,18 @@ figures (benchmark_type, model, shots, protocol, subset, metric, value, source, 
     FROM (UNPIVOT haerae ON COLUMNS(* EXCLUDE (model, protocol, shots)) INTO NAME subset VALUE figure)
     UNION ALL
     SELECT
+        'hrm8k', 'GPT-4o', 0, 'generate', subset, 'accuracy_official', figure / 100,
+        'HRM8K (arXiv 2501.02448), the authors'' README', 'The prompt is the one that korbench uses.'
+    FROM (
+        VALUES ('gsm8k', 91.21), ('math', 74.45), ('omni_math', 30.75), ('mmmlu', 68.72), ('ksm', 22.83), ('macro', 57.59)
+    ) AS hrm8k (subset, figure)
+    UNION ALL
+    SELECT
+        'hrm8k', model, NULL, 'generate', 'macro', 'accuracy', figure / 100, 'The model''s card',
+        'The card does not say which prompt or scorer was used, nor whether the subsets were averaged or pooled.'
+    FROM (VALUES ('K-EXAONE', 90.9), ('A.X K1', 84.3), ('Mi:dm 2.0 Base', 52.9)) AS cards (model, figure)
+    UNION ALL
+    SELECT
         'haerae', 'GPT-5-chat', NULL, 'generate', 'all', 'accuracy', 0.8432,
         'github.com/hsr87/evaluate-llm-on-korean-dataset',
         'It leaves out the requests that failed. With those as unanswered, the same replies score 0.7939.'

@@ -33,6 +33,7 @@ def run(command, folder, packages):
     [
         ("own-benchmarks.md", "Add a file"),
         ("own-benchmarks.md", "Build a vocabulary test"),
+        ("short-answers.md", "Add short-answer questions"),
         ("extending.md", "Add a benchmark type and a back end"),
     ],
 )

@@ -107,6 +107,7 @@ class Benchmark(ABC, Generic[S]):
     # A file in assets_sql/steps/ that turns answers into values, for metrics defined in SQL.
     scoring_sql: ClassVar[str | None] = None
     reports_macro_f1: ClassVar[bool] = False
+    headline_subset: Literal["all", "macro"] = "all"  # the pooled items, or the mean of the subsets
 
     def __init__(self, name: str, settings: S) -> None:
         """Raises ValueError, through `require`, for settings that this benchmark cannot honour."""

@@ -1,4 +1,4 @@
-"""The shared shape of choice benchmarks built from a user's own files, with an optional prompt template."""
+"""The shared shape of benchmarks built from a user's own files, with an optional prompt template."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import ClassVar, TypeVar
 
-from korbench_dagster.benchmarks.base import BenchmarkSettings, Listing
+from korbench_dagster.benchmarks.base import Benchmark, BenchmarkSettings, Listing
 from korbench_dagster.benchmarks.choice import ChoiceBenchmark
 from korbench_dagster.benchmarks.item_ids import subset_key, subset_named, subset_of_file, with_item_ids
 from korbench_dagster.benchmarks.option_lists import option_labels, option_lines, plain_prompt
@@ -41,13 +41,12 @@ class OwnFileSettings(FileSettings):
         )
 
 
+B = TypeVar("B", bound=BenchmarkSettings)
 S = TypeVar("S", bound=OwnFileSettings)
 
 
-class OwnFiles(ChoiceBenchmark[S]):
-    """A subclass needs only a `title` and `read`."""
-
-    settings_type: ClassVar[type[BenchmarkSettings]] = OwnFileSettings
+class OwnFolder(Benchmark[B]):
+    """How a user's file, or folder of files, becomes subsets and examples."""
 
     def select_files(self, listing: Listing) -> list[str]:
         if listing.is_single_file:
@@ -96,6 +95,12 @@ class OwnFiles(ChoiceBenchmark[S]):
         """A folder has a subset for each file. A lone file can be renamed or converted, and keep its ids."""
         is_lone = PurePosixPath(self.settings.path or "").suffix == PurePosixPath(file_name).suffix
         return LONE_SUBSET if is_lone else subset_of_file(file_name)
+
+
+class OwnFiles(OwnFolder[S], ChoiceBenchmark[S]):
+    """A subclass needs only a `title` and `read`."""
+
+    settings_type: ClassVar[type[BenchmarkSettings]] = OwnFileSettings
 
     def labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
         return option_labels(item, protocol)

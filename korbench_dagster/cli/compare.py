@@ -33,7 +33,8 @@ _TESTS = """
         if(model_a = $a, ci_high, -ci_low) AS high
     FROM comparisons
     WHERE benchmark = $benchmark AND shots = $shots AND model_a IN ($a, $b) AND model_b IN ($a, $b)
-    ORDER BY metric <> $metric, metric, subset <> 'all', subset <> 'macro', contains(subset, ':'), subset
+    ORDER BY metric <> $metric, metric, subset <> $subset, subset <> 'all',
+        subset <> 'macro', contains(subset, ':'), subset
 """
 
 _FLIPS = """
@@ -93,7 +94,8 @@ def compare(
         for cell in cells:
             keys = {"a": names[0], "b": names[1], "metric": metric or cell["headline_metric"]}
             keys |= {"benchmark": cell["benchmark"], "shots": cell["shots"]}
-            sections.append((cell, keys, _records(results, _TESTS, keys)))
+            tests = _records(results, _TESTS, keys | {"subset": cell["headline_subset"] or "all"})
+            sections.append((cell, keys, tests))
         known = {test["metric"] for _, _, tests in sections for test in tests}
         if metric is not None and metric not in known:
             raise KorbenchError(f"There is no paired test of the metric '{metric}'. {suggest(metric, known)}")

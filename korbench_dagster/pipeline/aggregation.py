@@ -22,7 +22,7 @@ _VERSION_OF = "the version of "
 def aggregate(work: "Work", step: "Step") -> Result[MetricFacts]:
     from korbench_dagster.warehouse.database import run_step
 
-    store, cell, wanted = work.project.store, step.cell, ("all", step.scores.facts["headline_metric"])
+    store, cell, wanted = work.project.store, step.cell, _headline_of(step)
     tables = {
         "instruction_checks": build_table("instruction_checks", []),
         "items": store.get(step.curated.files["items"]),
@@ -56,6 +56,10 @@ def aggregate(work: "Work", step: "Step") -> Result[MetricFacts]:
     return Result(step.inputs, fingerprint([files, step.scores.version]), files, facts)
 
 
+def _headline_of(step: "Step") -> tuple[str, str]:
+    return step.benchmark.headline_subset, step.scores.facts["headline_metric"]
+
+
 def _cell_row(step: "Step") -> dict[str, Any]:
     benchmark, predictions = step.benchmark, step.predictions.facts
     asking: list[AskingFacts] = [result.facts for result in (step.predictions, step.judgements) if result]
@@ -76,6 +80,7 @@ def _cell_row(step: "Step") -> dict[str, Any]:
         "benchmark_type": benchmark.settings.type,
         "benchmark_settings": settings,
         "headline_metric": step.scores.facts["headline_metric"],
+        "headline_subset": benchmark.headline_subset,
         "prompt_name": benchmark.prompt_name,
         "repeats": benchmark.settings.repeats or 1,
         "judged_by": list(judges),

@@ -19,6 +19,8 @@ _BUILT_IN = {
         "kmmlu": "kmmlu:Kmmlu",
         "click": "click:Click",
         "kobest": "kobest:Kobest",
+        "hrm8k": "hrm8k:Hrm8k",
+        "short_answer": "short_answer:ShortAnswer",
         "multiple_choice": "multiple_choice:MultipleChoice",
         "instructions": "kite.benchmark:InstructionSet",
         "opinions": "kornat:OpinionSet",

@@ -6,7 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from korbench_dagster.core.records import Score
 from korbench_dagster.korean.morphology import HANGUL, NOUN_TAIL, Morpheme, analyse, normalise
+from korbench_dagster.scorers.base import Case, reply_of
+from korbench_dagster.scorers.short import ShortAnswerScorer, accepted_answers, score_of
 from korbench_dagster.scorers.statements import CONCLUSION, CORRECTION, sentences, statements, visible_text
 
 _LONGEST = 400  # characters of one answer
@@ -14,6 +17,7 @@ _MARKUP = re.compile(
     r"\\(?:text\w{0,6}|math(?:rm|bf))\b|\\[()\[\]]|[*`$\"“”‘’「」『』《》〈〉<>{}]|(?<![a-z])'|'(?![a-z])"
 )
 _ASIDE = re.compile(r" ?[(\[][^()\[\]]{0,200}[)\]]")
+_GLOSS = re.compile(r"^[가-힣 ]{1,30}\(([a-z一-龥 ]{2,40})\)")  # the same name in another script
 # The marks that tell C++ from C, 3.14 from 314 and -5 from 5 are kept.
 _IGNORED = re.compile(r"[\s,!?;·ㆍ・…_'()\[\]]|(?<!\d)[.:~]|[.:~](?!\d)|(?<=[^\W\d])-|-(?!\d)|\bthe\b")
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
@@ -41,6 +45,13 @@ class TextVerdict(NamedTuple):
     answer: str | None  # None where the reply gives none, or hedges
 
 
+class TextScorer(ShortAnswerScorer):
+    def score(self, case: Case) -> Score:
+        reply, cut_off = reply_of(case.response).text, case.response.status == "cut_off"
+        verdict = grade_text(reply, accepted_answers(case.item), case.item.question, cut_off=cut_off)
+        return score_of(case, {"accuracy": float(verdict.is_right), "char_f1": verdict.f1}, verdict.answer)
+
+
 def grade_text(
     reply: str, accepted: Sequence[str], question: str = "", *, cut_off: bool = False
 ) -> TextVerdict:
@@ -60,9 +71,11 @@ def grade_text(
         names = _HEDGE.split(_predicates(phrase)[0].replace("(", " ").replace(")", ""))
         is_right = all(any(_is_same(gold, name.strip(" ,")) for gold in golds) for name in names)
         return TextVerdict(is_right, float(is_right), accepted[0] if is_right else None)
+    glosses = _GLOSS.findall(phrase)
     phrase = _INSTEAD.sub("", _ASIDE.sub("", phrase)) or phrase
     readings = _predicates(phrase)
-    if any(_is_same(gold, reading) for gold in golds for reading in [phrase, *readings]):
+    glosses = glosses if readings[0] == phrase and not _DENIAL.search(phrase) else []
+    if any(_is_same(gold, reading) for gold in golds for reading in [phrase, *readings, *glosses[:1]]):
         return TextVerdict(True, 1.0, accepted[0])
     if _DENIAL.search(phrase):
         return TextVerdict(False, 0.0, None)
@@ -83,8 +96,11 @@ def _final_phrase(text: str, *, cut_off: bool) -> str:
         if len(stated) > 1 and _HEDGE.search(text[stated[-2].end : last.start][:20]):
             phrase = f"{stated[-2].text} 또는 {phrase}" if last.start - stated[-2].end < 20 else phrase
     else:
-        found = [line for line in sentences(text[: 50 * _LONGEST]) if re.search(r"\w", line)]
+        unlabelled = re.sub(r"^(?:1[.)]|A:) (?!.*\n2[.)] )", "", text[: 50 * _LONGEST])
+        found = [line for line in sentences(unlabelled) if re.search(r"\w", line)]
         found = [line for line in found if not line.endswith(("?", ":"))] or found
+        if len(found) > 1 and re.search(r"[이가은는] 아(?:닙니다|니다|니에요)\W*$", found[0]):
+            del found[0]
         if not found or (cut_off and (len(found) == 1 or len(found[0]) > 60)):
             return ""
         if len(found) > 1 and re.fullmatch(
@@ -153,6 +169,8 @@ def _predicates(phrase: str) -> list[str]:
     clause = _CLAUSE_END.split(whole)[0] or whole
     if english := re.fullmatch(r"(?:.*\b(?:is|was|are|were)|it's) (.+)", clause):
         return [english[1]]
+    if whole != phrase and (named := re.fullmatch(r".+[을를] (.+?)이?라고 \S+", phrase)):
+        return [named[1], whole]  # 이것을 광합성이라고 합니다
     cuts = list(_cuts(clause))
     subject = max(
         (end for end, is_subject in cuts[:1] + [cut for cut in cuts if cut[1]][:1] if is_subject), default=0

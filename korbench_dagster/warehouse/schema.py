@@ -199,6 +199,7 @@ BASE_TABLES = {
             "benchmark_type": ("VARCHAR", "The benchmark's type."),
             "dataset": ("VARCHAR", "Equal for benchmark entries that read the same source."),
             "headline_metric": ("VARCHAR", "The metric that the leaderboard shows."),
+            "headline_subset": ("VARCHAR", "Its subset: all, or macro. NULL means all."),
             **_SAMPLE,
             "is_limited": ("BOOLEAN", "True if `limit` left items out."),
             "is_partial": ("BOOLEAN", "True if subsets or rows of the published benchmark are absent."),

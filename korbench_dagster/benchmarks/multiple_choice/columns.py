@@ -78,7 +78,9 @@ class Layout(NamedTuple):
     counts_from_zero: bool  # the option columns are numbered 0, 1, 2
 
 
-def read_exam(path: Path, columns: Columns, options: ReadOptions) -> tuple[Table, Layout]:
+def read_exam(
+    path: Path, columns: Columns, options: ReadOptions, *, has_options: bool = True
+) -> tuple[Table, Layout]:
     detected = [role for role in ("question", "answer") if getattr(columns, role) is None]
     aliases = {
         role: [name for name in " ".join(_SPELLINGS[role]).split() if name != role] for role in detected
@@ -87,7 +89,7 @@ def read_exam(path: Path, columns: Columns, options: ReadOptions) -> tuple[Table
         table = read_table(path, required=[*detected, *columns.names()], aliases=aliases, options=options)
     except MissingColumnsError as error:
         raise KorbenchError(f"{error} {_example('question', 'answer')}") from None
-    return table, _Finder(table, columns).layout()
+    return table, _Finder(table, columns).layout(has_options)
 
 
 class _Finder:
@@ -97,12 +99,12 @@ class _Finder:
         taken = {column_key(name) for name in columns.names()}
         self._free = {column_key(name): name for name in table.headers if column_key(name) not in taken}
 
-    def layout(self) -> Layout:
+    def layout(self, has_options: bool) -> Layout:
         question, answer = self._find("question"), self._find("answer")
         if question is None or answer is None:
             raise self._error("the question and the answer each need a column.", "question", "answer")
-        choices = self._columns.option_names() or self._find_options()
-        counts_from_zero = bool(re.search("(?<![0-9])0$", choices[0]))
+        choices = (self._columns.option_names() or self._find_options()) if has_options else ()
+        counts_from_zero = bool(choices and re.search("(?<![0-9])0$", choices[0]))
         passage, category, own_id = map(self._find, ("passage", "category", "id"))
         return Layout(question, answer, choices, passage, category, own_id, counts_from_zero)
 

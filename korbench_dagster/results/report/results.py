@@ -11,12 +11,13 @@ from korbench_dagster.results.marks import marks_of
 from korbench_dagster.results.report.parts import Entry, Link
 from korbench_dagster.results.selection import Row, Selection
 
+_OF_HEADLINE = "WHERE (benchmark, subset) IN (SELECT benchmark, subset FROM leaderboard)"
 # Each table that the summary reads, with the rows that it needs.
 READS = {
     "leaderboard": "",
     "metrics": "",
-    "comparisons": "WHERE subset = 'all'",
-    "shot_effects": "WHERE subset = 'all'",
+    "comparisons": _OF_HEADLINE,
+    "shot_effects": _OF_HEADLINE,
     "chance_levels": "WHERE subset = 'all'",
     "rotation_consistency": "WHERE subset = 'all'",
     "kornat_summary": "WHERE subset = 'all'",

@@ -7,6 +7,7 @@ from korbench_dagster.scorers.maths.comparison import distinct, is_right, read_g
 from korbench_dagster.scorers.maths.options import mended, picked_options
 from korbench_dagster.scorers.maths.reading import final_answer
 from korbench_dagster.scorers.statements import visible_text
+from korbench_dagster.scorers.text import grade_text
 
 
 class Verdict(NamedTuple):
@@ -21,7 +22,9 @@ def grade(reply: str, accepted: Sequence[str], *, cut_off: bool = False) -> Verd
     if answer is None:
         return Verdict(False, None)
     first = golds[0]
-    if any(is_right(gold, answer) for gold in golds):
+    if any(is_right(gold, answer) for gold in golds) or (
+        in_words and grade_text(answer.text, [gold.text for gold in golds]).is_right
+    ):
         return Verdict(True, spelling(first.parts, first) or first.text)
     parts = distinct(answer.parts)
     if len(parts) > 1 and not any(gold.is_several for gold in golds):

@@ -11,7 +11,8 @@ _TOKEN = re.compile(
     r"(?P<formula>\\(?:begin|end|operatorname|mathbb|mathcal) ?\{\w{1,20}\}|\\[A-Za-z]+|\\.)"
     rf"|(?P<unit>(?:(?<=[\d}})])|(?<=[\d}})] )|(?<=\\pi ))(?:{UNIT.pattern})(?![-+*/^=}}]| [-+*/^] ))"
     r"|(?P<word>[^\x00-\x7f≈°]+|[~?]|'s\b|(?<=\d)-(?=[a-z]{4})"
-    r"|(?:i[snft]|o[rfn]|to|[sn]o|by|a[tsnm]|[bwhm]e|u[ps]|[dg]o|my|mph|[AP]M|pm|I[tfn]|So|We)\b"
+    r"|(?<![\d+*/^{=-])(?:i[snft]|o[rfn]|to|[sn]o|by|a[tsnm]|[bwhm]e|u[ps]|[dg]o|my|I[tfn]|So|We)\b"
+    r"|(?:[AP]M|pm|mph|kWh?|[KMGT]B|Hz)(?![A-Za-z])|(?<=\d )[NJWV]$|(?<=\d )m/s\^\{?2\}?"
     r"|(?!abc|[A-Z]{2,4}\b)(?=[A-Za-z]{0,30}[aeiou])[A-Za-z]{3,}|(?<![^ ])[aAI](?= [a-z]{3})|: )"
     r"|[A-Za-z]+|\d+|.",
     re.S,
@@ -20,6 +21,7 @@ _ASIDE = re.compile(
     r" ?\((?=[^()]{0,200}(?:[가-힣]|[a-z]{3,} [a-z]{2,}))[^()]{1,200}\)"
     r"|(?<=[가-힣])(?<![은는이가서로면]) ?\([^()]{1,200}\)"
 )
+_SUM = re.compile(r"\w ?[-+] ?\d{1,30}$")
 _BRACKETED_OR = re.compile(rf"\( ?((?:{OR})[^()]{{1,100}})\)")
 _RESTATED = re.compile(
     r"(?<=[\d}%]) \((?:[=≈][^()]{1,100}|[-\d./ ]{1,40}%?|\d[-+*\d\\a-z =]{2,60})\)(?! ?[-+*/^=(\d\\])"
@@ -43,10 +45,11 @@ _DENIED = re.compile(
     r"|is (?:not|wrong|incorrect)"
 )
 _BOUND = re.compile(
-    r"이상|이하|[가-힣]{0,3} ?(?:미만|초과)(?:입|이|$)|보다 ?(?:[크큰큽작]|[많적]습)|or (?:more|less)"
+    r"이상|이하|의 (?:배수|약수|제곱근)(?:입|이다|$)|[가-힣]{0,3} ?(?:미만|초과|이상|이하)(?:입|이|$)"
+    r"|보다 ?(?:[크큰큽작]|[많적]습)|or (?:more|less)"
 )
 _BOUND_BEFORE = re.compile(r"(?:\bnot|n't|(?:more|less|greater|fewer) than)$")
-_LISTED = re.compile(r"\\begin|\\end|[(\[{]|[)\]}]|[,;]|(?<=\d) (?=\d+(?![\d/]))")
+_LISTED = re.compile(r"\\begin|\\end|[(\[{]|[)\]}]|[,;]|(?<=\d)(?<![_^]\d) (?=\d+(?![\d/]))")
 
 
 class Mention(NamedTuple):
@@ -96,7 +99,9 @@ def mentions(text: str) -> list[Mention]:
         formula = ""
 
     for token in _TOKEN.finditer(text):
-        if token["unit"] and formula.strip():
+        if token["unit"] in ("m", "g", "L") and _SUM.search(formula):
+            formula += token[0]  # the m of 2+3m
+        elif token["unit"] and formula.strip():
             close(unit_named(token[0]))
         elif token["word"] or token["unit"]:
             close(None)

@@ -18,12 +18,12 @@ _LOOK_BACK = 400  # characters
 
 
 def listed_options(question: str) -> list[str]:
-    """The options `1.` to `4.` or more that end the question. Fewer are usually conditions."""
+    """The options `1.` to `4.` or more that follow the question. Fewer are usually conditions."""
     lines = list(_OPTION.finditer(question))
     first = max((index for index, line in enumerate(lines) if line[1] == "1"), default=0)
     lines = lines[first:]
     in_order = [int(line[1]) for line in lines] == list(range(1, len(lines) + 1))
-    if len(lines) < 4 or not in_order or question[lines[-1].end() :].strip():
+    if len(lines) < 4 or not in_order or re.search(r"[?？]|시오|[하여]라|세요", question[lines[-1].end() :]):
         return []
     return [line[2].strip() for line in lines]
 

@@ -25,6 +25,9 @@ _BETWEEN_BOXES = re.compile(
 _SECOND_THOUGHT = re.compile(
     rf"\W*(?:{OR})|.*(?:일 수도|일지도|도 (?:정?답|가능)|(?:could|might|may) also be)", re.I
 )
+_OTHER_CUE = re.compile(rf"(?:{OR}),? (?:정?답은|정?답 ?:|the answer is)[ $\\(]{{0,4}}$", re.I)
+_SECOND_LOOK = re.compile(r"잠깐|다시 \S{2,4} ?보니|다시 보니|\b(?:wait|actually)\b", re.I)
+_REASON = re.compile(r"(?:때문(?:입니다|이다|이에요|이죠)|니까요)\W{0,4}$")
 _COMMENT = re.compile(
     r"\W{0,8}(?:검산|검증|참고|이는 |이것은 |왜냐하면|이유|풀이|해설|설명|(?:note|check|because)\b)", re.I
 )
@@ -37,6 +40,7 @@ _LEAD_IN = re.compile(
 _LIST_MARKER = re.compile(r"^[ *#]{0,8}\d{1,2}[.)] ", re.M)
 _INCIDENTAL = re.compile(r"[가-힣]{0,3} ?(?:단계|번째 |동안|간 |당 |마다|후에? |중에?서? |에게 |일 때)")
 _INCIDENTAL_BEFORE = re.compile(r"\b(?:for|per|in|after|over|by|step|all)(?: the)?$", re.I)
+_EXCLAIMED = re.compile(r"(?<=\d)!{1,5}$")  # A factorial would be boxed, or go on with 입니다.
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
 
 
@@ -64,6 +68,8 @@ def final_answer(text: str, *, cut_off: bool = False, in_words: bool = False) ->
             continue
         if answer.parts and all(part.is_denied or part.formula in denied for part in answer.parts):
             return None if cut_off else _conclusion(text, _sentence_end(text, statement.end))
+        if index and _OTHER_CUE.search(text, max(statement.start - 24, 0), statement.start):
+            answer = answer._replace(parts=mentions(plain(stated[index - 1].text))[:1] + answer.parts)
         return _reconsidered(text, statement, answer, cut_off=cut_off)
     # Where the work was cut short, its last number is only a step.
     return None if cut_off else _conclusion(text, 0, in_words=in_words)
@@ -77,7 +83,8 @@ def _boxed(text: str, stated: list[Statement]) -> Answer | None:
     start = box.start
     for other in reversed(earlier):
         gap = text[other.end : start]
-        if other.kind != "box" or len(gap) > 60 or not _BETWEEN_BOXES.fullmatch(plain(gap)):
+        is_beside = gap in ("", " ") or (len(gap) < 60 and _BETWEEN_BOXES.fullmatch(plain(gap)))
+        if other.kind != "box" or not is_beside:
             break
         content, start = f"{plain(other.text + re.split(OR, gap)[0])}, {content}", other.start
     parts = mentions(content)
@@ -101,7 +108,7 @@ def _boxed(text: str, stated: list[Statement]) -> Answer | None:
 
 
 def _cued(statement: Statement, *, in_words: bool) -> Answer | None:
-    phrase = plain(statement.text)
+    phrase = _EXCLAIMED.sub("", plain(statement.text))
     runs = [run for run in groups(mentions(phrase)) if not run[-1].is_denied]
     chosen = next((run for run in runs if run[-1].is_predicate), None)
     if runs and chosen is None:
@@ -131,6 +138,11 @@ def _reconsidered(text: str, statement: Statement, answer: Answer, *, cut_off: b
         later = _conclusion(text, correction.end())
         if later and later.parts[-1].is_predicate:
             return later
+    if look := _SECOND_LOOK.search(text, statement.end):
+        # A check has its working, as in "12 × 2 = 24입니다". A new answer stands alone.
+        later = _conclusion(text, look.end())
+        if later and len(mentions(later.text)) == 1 and "=" not in later.text:
+            return later if later.parts[0].is_predicate and len(later.text) < 40 else answer
     if statement.kind == "weak cue" and following and CONCLUSION.match(following[-1]):
         return _conclusion(text, end) or answer
     return answer
@@ -146,7 +158,10 @@ def _conclusion(text: str, start: int, *, in_words: bool = False) -> Answer | No
         parts = mentions(phrase)
         if len(groups(parts)) == 1:
             return Answer(phrase, parts, start)
+    closing = [sentence for sentence in closing if not _REASON.search(sentence)] or closing
     comment = next((index for index, sentence in enumerate(closing) if index and _COMMENT.match(sentence)), 0)
+    if not comment and not start and len(closing) > 1 and _leads_with_answer(closing):
+        comment = 1
     if any(CONCLUSION.match(sentence) for sentence in closing[comment:]):
         comment = 0
     for sentence in [*reversed(closing[:comment][-4:]), *reversed(closing[comment:][-6:])]:
@@ -154,7 +169,7 @@ def _conclusion(text: str, start: int, *, in_words: bool = False) -> Answer | No
             if re.search(r"\d", sentence) or not sentence.endswith("?"):
                 return None
             continue
-        phrase = plain(re.sub(r"^[-*•] (?=\D)", "", sentence))
+        phrase = _EXCLAIMED.sub("", plain(re.sub(r"^[-*•] (?=\D)", "", sentence)))
         found = mentions(phrase)
         runs = [run for run in groups(found) if not run[-1].is_denied]
         runs = [run for run in runs if any(map(_has_digit, run)) or (run[-1].is_predicate and run[-1].after)]
@@ -164,6 +179,17 @@ def _conclusion(text: str, start: int, *, in_words: bool = False) -> Answer | No
         if any(part.is_denied for part in found):
             return None
     return None
+
+
+def _leads_with_answer(closing: list[str]) -> bool:
+    """Whether the reply opens with a bare value, and arrives at no other."""
+    first = mentions(plain(closing[0]))
+    if len(first) != 1 or not (_LEAD_IN.fullmatch(first[0].before) and read_number(first[0].formula)):
+        return False
+    if first[0].after and not (first[0].is_predicate and len(first[0].after) < 8):
+        return False
+    later = [mention for sentence in closing[1:][-6:] for mention in mentions(plain(sentence))]
+    return not any(mention.is_predicate or "=" in mention.formula or not mention.after for mention in later)
 
 
 def _arrived_at(runs: list[list[Mention]], sentence: str) -> list[Mention]:
