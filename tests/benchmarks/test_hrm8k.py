@@ -84,8 +84,8 @@ def test_the_headline_is_the_mean_of_the_subsets(tmp_path):
         {"item_id": "mmmlu/0", "kind": "date_for_fraction"}
     ]
     assert project.value("SELECT count(*) FROM beside_published WHERE origin = 'published'") > 0
-    project.korbench("report")
-    project.korbench("compare", "a", "b")
+    compared = project.korbench("compare", "a", "b").stdout
+    assert compared.index("macro") < compared.index(" all ")
 
 
 @pytest.mark.parametrize(("name", "right"), [("GSM8K.csv", 1204), ("MMMLU.csv", 361), ("KSM.csv.gz", 348)])
