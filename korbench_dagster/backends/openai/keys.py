@@ -40,6 +40,9 @@ class ApiKey:
         return re.sub(r"[\w*+%-]+", hide, self.hide_in_reply(text), flags=re.ASCII)
 
 
+Key = ApiKey  # its name in the first release
+
+
 def read_variables(root: Path) -> dict[str, str]:
     """The environment, over the project's .env. Nothing is exported, so no child process inherits a key."""
     path = root / ".env"
