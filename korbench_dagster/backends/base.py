@@ -134,7 +134,7 @@ class Backend(ABC, Generic[S]):
     @classmethod
     def by_step(cls, entry: S, models: Mapping[str, S]) -> dict[str, S]:
         """The checkpoints of one entry, deleted ones too, each with its step and in that order."""
-        return dict(models)
+        return dict(sorted(models.items(), key=lambda model: model[1].metadata.step or 0))
 
     @abstractmethod
     def identity(self, kind: Kind) -> Identity:

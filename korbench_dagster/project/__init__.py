@@ -89,11 +89,16 @@ class Project:
             if r.facts["name"] not in present
         ]
         for entry in globs:
-            gone = pruned.remembered_checkpoints(records, entry, self.config.models[entry], self.workspace)
-            by_step = sorted(
-                (*by_entry[entry].values(), *gone), key=lambda own: own.settings.metadata.step or 0
+            settings = self.config.models[entry]
+            gone = pruned.remembered_checkpoints(records, entry, settings, self.workspace)
+            family = by_entry[entry] | {backend.name: backend for backend in gone}
+            # The names of deleted checkpoints still show which number is the step.
+            stepped = backend_class(settings.backend).by_step(
+                settings, {n: b.settings for n, b in family.items()}
             )
-            by_entry[entry] = {backend.name: backend for backend in by_step}
+            for name, own in stepped.items():
+                family[name].settings = own
+            by_entry[entry] = {name: family[name] for name in stepped}
         return {name: backend for found in by_entry.values() for name, backend in found.items()}
 
     def cache_name(self, model: str, kind: Kind) -> str:

@@ -40,6 +40,16 @@ def test_a_failed_request_is_the_only_one_asked_again_and_the_key_is_kept_nowher
     ]
 
 
+def test_two_served_models_get_a_warning_and_a_mark_even_from_two_runs(serve, tmp_path):
+    server = serve(chat("(A)", model="m-0101"))
+    project = project_for(tmp_path, server, {"limit": 3})
+    assert "served models" not in project.run().text
+    server.steps = [chat("(A)", model="m-0601")]
+    del project.config["benchmarks"]["gk"]["limit"]
+    assert "m-0101, m-0601" in project.run().stderr
+    assert "m-0101, m-0601" in str(project.sql("select caveats from cells"))
+
+
 def test_one_cap_covers_every_cell_of_a_run(serve, tmp_path):
     server = serve(chat("(A)", usage=(5, 10)))
     project = project_for(tmp_path, server, prices={"input": 0, "output": 1e6}, max_cost=90, max_tokens=10)

@@ -128,7 +128,6 @@ def test_the_shards_of_a_file_are_one_model(root, tmp_path):
         assert sharded.identity("generate") != before and expand(tmp_path, "*.gguf") == []
 
 
-@pytest.mark.xfail(reason="Deleted checkpoints are not recalled yet.")
 def test_a_glob_of_files_runs_is_cached_and_outlives_a_deleted_file(root, tmp_path):
     require_program("llama-server")
     model = {"backend": "llama_cpp", "model": "step-*.gguf", "max_tokens": 4, "server_args": list(ONE_THREAD)}

@@ -253,7 +253,6 @@ def test_the_server_dies_with_korbench(lab):
         lab.wait_for_all_to_end()
 
 
-@pytest.mark.xfail(reason="Deleted checkpoints are not recalled yet.")
 def test_a_glob_runs_by_step_with_one_server_for_each_checkpoint(lab):
     for seed, name in enumerate(("a_100_2024", "a_20_2024")):
         save_tiny_model(lab.root / name, seed=seed)
