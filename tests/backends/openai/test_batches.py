@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from korbench_dagster.backends.openai import batch_api
@@ -123,6 +125,21 @@ def test_a_failed_batch_says_why_and_is_forgotten(serve, tmp_path):
     assert "Too many tokens are queued" in str(attempt(backend, questions(4)).error)
     server.batch_state = {"status": "completed"}
     assert answered(backend, questions(4)[1:]).each("status") == ["ok"] * 3
+
+
+def test_a_queue_that_another_cell_fills_is_waited_for(serve, tmp_path):
+    def full_until_the_third_look(call, serve):
+        if call.path.startswith("/v1/batches/") and next(looks) == 2:
+            server.batch_state = {"status": "completed"}
+        is_full = is_creation(call) and server.batch_state["status"] != "completed"
+        return error(400, "Enqueued token limit reached", "token_limit_exceeded") if is_full else serve()
+
+    server, looks = serve(parrot), itertools.count()
+    backend = backend_for(tmp_path, server.url, batch=True)
+    abandon_while_waiting(server, backend, questions(4))
+    server.batch_state, server.intercept = {"status": "in_progress"}, full_until_the_third_look
+    assert answered(backend, questions(12)[4:]).each("text") == prompts(questions(12)[4:])
+    assert len(server.batches) == 2
 
 
 @pytest.mark.parametrize("missing", ["/v1/files", "/v1/batches"])
