@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from korbench_dagster.benchmarks.item_ids import subset_key
+from korbench_dagster.benchmarks.templates import Labels, check_template, fields_of, filled, listed_labels
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.hashing import sha256_of
-from korbench_dagster.core.records import Defect, Item, Protocol, Request, Response, Score
+from korbench_dagster.core.records import Defect, Item, Protocol, Request, Response, Score, Shot, rotated
 from korbench_dagster.core.settings import Effect, Settings, require, setting, settings_that
 from korbench_dagster.readers.splits import CARD, files_in_card
 from korbench_dagster.scorers.base import Case, JudgingScorer, Scorer
@@ -33,6 +34,18 @@ class BenchmarkSettings(Settings):
     max_tokens: int | None = setting(None, affects="prompts")
     system_prompt: str | None = setting(None, affects="prompts")
     repeats: int | None = setting(None, affects="prompts")
+    template: str | None = setting(None, affects="prompts")
+    labels: Labels | None = setting(None, affects="prompts")
+    prompt: Literal["default", "cot"] | None = setting(None, affects="prompts")
+
+    def common(self, name: str) -> Any:
+        """One of the settings above. None where a subclass has its own of that name, with its own meaning."""
+        is_own = self.__dataclass_fields__[name] is not BenchmarkSettings.__dataclass_fields__[name]
+        return None if is_own else getattr(self, name)
+
+    @property
+    def is_cot(self) -> bool:
+        return bool(self.common("prompt") == "cot")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,6 +59,14 @@ class BenchmarkSettings(Settings):
         require(self.subsets != (), "subsets must name at least one; leave it out for all of them")
         require(self.path != "", "path must not be empty; leave it out to download")
         require(not (self.path and self.revision), "revision is for downloads, and cannot go with path")
+        if (template := self.common("template")) is not None:
+            check_template(template)
+        if (labels := self.common("labels")) is not None:
+            listed_labels(labels)
+        require(
+            not self.is_cot or self.protocol in (None, "generate"),
+            f"prompt: cot needs `protocol: generate`, since under '{self.protocol}' the model writes nothing",
+        )
 
 
 @dataclass(frozen=True)
@@ -96,7 +117,10 @@ class Benchmark(ABC, Generic[S]):
     source: ClassVar[HubSource | UrlSource | None] = None  # None: `path` is required
     published_rows: ClassVar[Mapping[str, int]] = {}  # every subset, where they are fixed
     published_total: ClassVar[int | None] = None  # where only the sum is known
-    max_shots: ClassVar[int | None] = None
+    licence: ClassVar[str | None] = None  # of the data
+    max_shots: int | None = None
+    has_options: ClassVar[bool] = False  # so it takes `labels` and `prompt: cot`
+    applies_template: ClassVar[bool] = False  # `requests` does; else `opening_requests` does it afterwards
     defect_kinds: ClassVar[Mapping[str, str]] = {}  # name -> description; each is an asset check
     # What a stage's code imports counts by itself. These are for what no import shows.
     reading_code: ClassVar[tuple[str, ...]] = ()  # modules or packages
@@ -120,6 +144,14 @@ class Benchmark(ABC, Generic[S]):
         for subset in (settings.subsets or ()) if self.published_rows else ():
             known = subset in self.published_rows
             require(known, f"subsets has the unknown name '{subset}'. {suggest(subset, self.published_rows)}")
+        if not self.has_options:
+            require(
+                settings.common("labels") is None, f"labels names options, and {settings.type} lists none"
+            )
+            require(
+                not settings.is_cot,
+                f"prompt: cot is for questions with options. To reword {settings.type}, set `template`",
+            )
         usable = self.usual_protocols()
         require(
             self.required_protocol in (None, *usable),
@@ -133,13 +165,16 @@ class Benchmark(ABC, Generic[S]):
     @property
     def required_protocol(self) -> Protocol | None:
         """The one that the settings ask for, or can only mean."""
-        return self.settings.protocol or ("generate" if (self.settings.repeats or 1) > 1 else None)
+        must_write = (self.settings.repeats or 1) > 1 or self.settings.is_cot
+        return self.settings.protocol or ("generate" if must_write else None)
 
     @property
     def prompt_name(self) -> str:
         """Which prompt its results were made with, as they show it."""
-        name = "template" if getattr(self.settings, "template", None) else "default"
-        return f"{name} + system_prompt" if self.settings.system_prompt else name
+        settings = self.settings
+        wording = ["cot"] * settings.is_cot + ["template"] * bool(settings.template)
+        changes = ("instructions", "labels", "examples", "system_prompt")
+        return " + ".join([*(wording or ["default"]), *(n for n in changes if getattr(settings, n, None))])
 
     def headline_metric(self, items: Sequence[Item], protocol: Protocol) -> str:
         return (self._own_scorer() or Scorer).headline
@@ -189,6 +224,18 @@ class Benchmark(ABC, Generic[S]):
     ) -> list[Request]:
         """The requests for `items`. `pool` holds every item read, to draw examples from."""
 
+    def opening_requests(
+        self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol
+    ) -> list[Request]:
+        """`requests`, under the settings that every benchmark takes."""
+        requests = self.requests(items, pool, shots, protocol)
+        if (template := self.settings.common("template")) and not self.applies_template:
+            by_id = {item.item_id: item for item in items}
+            requests = [_reworded(request, by_id[request.item_id], template) for request in requests]
+        if (system_prompt := self.settings.common("system_prompt")) is not None:
+            requests = [replace(request, system_prompt=system_prompt) for request in requests]
+        return requests
+
     def follow_ups(self, item: Item, request: Request) -> Sequence[str]:
         """What the user says in each later turn. Every turn is scored."""
         return ()
@@ -221,3 +268,20 @@ class Benchmark(ABC, Generic[S]):
 
 
 AnyBenchmark = Benchmark[Any]
+
+
+def _reworded(request: Request, item: Item, template: str) -> Request:
+    if request.labels and item.choices and "options" not in fields_of(template):
+        raise KorbenchError(
+            f"{item.item_id} has options, which the template would leave out. Add {{options}}."
+        )
+    examples = (replace(item, question=shot.prompt, passage=None) for shot in request.shots)
+    shown = replace(item, choices=rotated(item.choices, request.rotation))
+    return replace(
+        request,
+        prompt=filled(template, shown, request.labels if item.choices else ()),
+        shots=tuple(
+            Shot(filled(template, example), shot.answer)
+            for example, shot in zip(examples, request.shots, strict=True)
+        ),
+    )

@@ -69,6 +69,8 @@ class Click(SplitDataset):
             return f"{body}정답:"
         labels = self.labels(item, protocol)
         instruction = (_WITH_PASSAGE if item.passage else _WITHOUT_PASSAGE).format(letters=", ".join(labels))
+        if labels != self.usual_labels(item, protocol):
+            instruction = instruction.replace("알파벳", "기호")
         options = ", ".join(f"{label}: {choice}" for label, choice in zip(labels, item.choices, strict=True))
         # The published prompt has no space after "A:".
         return f"{instruction}\n\n{body}보기:\n{options.replace(' ', '', 1)}\n정답:"

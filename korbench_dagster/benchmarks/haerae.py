@@ -3,11 +3,13 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
 from korbench_dagster.benchmarks.base import HubSource, Listing
 from korbench_dagster.benchmarks.choice import ChoiceBenchmark
+from korbench_dagster.benchmarks.option_lists import option_lines
 from korbench_dagster.benchmarks.split_dataset import FileSettings
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Defect, Item, Protocol, Request
@@ -99,7 +101,7 @@ class _Haerae(ChoiceBenchmark[FileSettings]):
             )
         return self.settings.subsets[0]
 
-    def labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
+    def usual_labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
         count = len(item.choices)
         if protocol == "generate":
             return tuple(str(number) for number in range(1, count + 1))
@@ -108,10 +110,13 @@ class _Haerae(ChoiceBenchmark[FileSettings]):
     def _ask(self, stem: str, item: Item, protocol: Protocol) -> str:
         if protocol == "option_text":
             return stem + _ANSWER_CUE
-        dot, request = (".", _ASK_FOR_NUMBER) if protocol == "generate" else ("", "")
-        labelled = zip(self.labels(item, protocol), item.choices, strict=True)
-        options = "".join(f"{label}{dot} {choice}\n" for label, choice in labelled)
-        return f"{stem}{_OPTIONS_HEADING} \n{options}\n{request}{_ANSWER_CUE}"
+        labels = self.labels(item, protocol)
+        request = _ASK_FOR_NUMBER if protocol == "generate" else ""
+        if not labels[0][0].isdigit():
+            request = request.replace("번호", "기호")
+        return (
+            f"{stem}{_OPTIONS_HEADING} \n{option_lines(labels, item.choices, None)}\n\n{request}{_ANSWER_CUE}"
+        )
 
     def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
         yield from super().defects(items)
@@ -207,16 +212,25 @@ class HaeraeV11(_Haerae):
         query = item.question
         if not item.choices:
             return query
-        if protocol == "label" and list(item.choices) == item.extra["options"]:
+        if protocol == "label" and list(item.choices) == item.extra["options"] and not self.settings.labels:
             return query if query.rstrip().endswith(_ANSWER_CUE) else f"{query}\n\n{_ANSWER_CUE}"
-        stem, heading, _ = query.rpartition(_OPTIONS_HEADING)
+        return self._ask(self._stem(item), item, protocol)
+
+    def standalone(self, item: Item) -> Item:
+        if not item.choices:
+            return item
+        stem = self._stem(item)
+        return replace(item, question=(stem.partition("### 질문:")[2] or stem).strip())
+
+    def _stem(self, item: Item) -> str:
+        stem, heading, _ = item.question.rpartition(_OPTIONS_HEADING)
         if not heading:
             raise KorbenchError(
                 f"The query of {item.item_id} has no '{_OPTIONS_HEADING}', "
                 "so its options cannot be relisted. "
                 "Correct it, or use `protocol: label` without `rotate_options`."
             )
-        return self._ask(stem, item, protocol)
+        return stem
 
 
 def _filled(row: Row, column: str) -> str:

@@ -40,7 +40,6 @@ _SMALL_SUBJECTS = {
     **dict.fromkeys(("chemistry", "maritime_engineering"), 600),
 }
 _LETTERS = ("A", "B", "C", "D")
-_ASK_FOR_LETTER = "다음 문제를 읽고 정답의 알파벳만 답하세요.\n\n"
 
 
 class Kmmlu(SplitDataset):
@@ -73,6 +72,8 @@ class Kmmlu(SplitDataset):
             )
 
     def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
-        instruction = _ASK_FOR_LETTER if protocol == "generate" else ""
-        options = "" if protocol == "option_text" else option_lines(_LETTERS, item.choices) + "\n"
+        labels = self.labels(item, protocol)
+        name = "알파벳" if labels == _LETTERS else "기호"
+        instruction = f"다음 문제를 읽고 정답의 {name}만 답하세요.\n\n" if protocol == "generate" else ""
+        options = "" if protocol == "option_text" else option_lines(labels, item.choices, None) + "\n"
         return f"{instruction}{item.question.strip()}\n{options}정답："

@@ -95,7 +95,7 @@ class Kobest(SplitDataset):
             f"{path} has the columns of no KoBEST task. They are `label` and, for {expected}."
         )
 
-    def labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
+    def usual_labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
         return option_labels(item, protocol)
 
     def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
@@ -103,7 +103,10 @@ class Kobest(SplitDataset):
         if protocol == "option_text":
             connector = _CONNECTORS.get(item.question)
             return task.context.format(passage=item.passage, question=item.question, connector=connector)
-        return plain_prompt(replace(item, question=task.question.format(question=item.question)), protocol)
+        return plain_prompt(self.standalone(item), protocol, self.labels(item, protocol))
+
+    def standalone(self, item: Item) -> Item:
+        return replace(item, question=_TASKS[item.subset].question.format(question=item.question))
 
 
 def _parts(form: _Form, row: Row) -> tuple[str | None, str, tuple[str, ...]]:

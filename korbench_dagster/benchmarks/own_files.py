@@ -1,8 +1,7 @@
-"""The shared shape of benchmarks built from a user's own files, with an optional prompt template."""
+"""The shared shape of benchmarks built from a user's own files."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import ClassVar, TypeVar
@@ -10,35 +9,20 @@ from typing import ClassVar, TypeVar
 from korbench_dagster.benchmarks.base import Benchmark, BenchmarkSettings, Listing
 from korbench_dagster.benchmarks.choice import ChoiceBenchmark
 from korbench_dagster.benchmarks.item_ids import subset_key, subset_named, subset_of_file, with_item_ids
-from korbench_dagster.benchmarks.option_lists import option_labels, option_lines, plain_prompt
+from korbench_dagster.benchmarks.option_lists import OPTION_LINE, option_labels, plain_prompt
 from korbench_dagster.benchmarks.split_dataset import FileSettings
-from korbench_dagster.core.errors import KorbenchError, suggest
+from korbench_dagster.benchmarks.templates import filled
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Item, Protocol
-from korbench_dagster.core.settings import require, setting
-from korbench_dagster.readers import TABLE_SUFFIXES, Row, as_text, compose_hangul, table_names
+from korbench_dagster.readers import TABLE_SUFFIXES, Row, as_text, table_names
 from korbench_dagster.readers.splits import examples_by_test_file, own_file_key
 
 LONE_SUBSET = "default"
-_FIELDS = ("question", "options", "passage", "category")
-_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class OwnFileSettings(FileSettings):
-    template: str | None = setting(None, affects="prompts")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.template is None:
-            return
-        fields = _fields_of(self.template)
-        for name in fields:
-            require(name in _FIELDS, f"template has the unknown field {{{name}}}. {suggest(name, _FIELDS)}")
-        require("question" in fields, "template must hold {question}, in single braces")
-        require(
-            "options" in fields or self.protocol == "option_text",
-            "template must hold {options}, unless protocol is option_text",
-        )
+    """The base of the settings of `OwnFiles`."""
 
 
 B = TypeVar("B", bound=BenchmarkSettings)
@@ -102,30 +86,17 @@ class OwnFiles(OwnFolder[S], ChoiceBenchmark[S]):
 
     settings_type: ClassVar[type[BenchmarkSettings]] = OwnFileSettings
 
-    def labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
+    def usual_labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
         return option_labels(item, protocol)
+
+    def worded(self, item: Item, protocol: Protocol, wording: int) -> str:
+        return self.prompt(item, protocol, wording)
 
     def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
         if self.settings.template is None:
-            return plain_prompt(item, protocol)
-        if item.passage and "passage" not in _fields_of(self.settings.template):
-            raise KorbenchError(
-                f"{item.item_id} has a passage, which the template of {self.name} would leave out. "
-                "Add {passage} to `template`, or set `columns: {passage: false}`."
-            )
-        values = {
-            "question": item.question,
-            "options": option_lines(self.labels(item, protocol), item.choices),
-            "passage": item.passage or "",
-            "category": item.subset,
-        }
-        # Plain substitution in one pass: neither the template nor a cell is ever evaluated.
-        template = compose_hangul(self.settings.template)
-        return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0][0]), template).strip("\n")
-
-
-def _fields_of(template: str) -> Sequence[str]:
-    return [found[1] for found in _PLACEHOLDER.finditer(template) if found[1] is not None]
+            return plain_prompt(self.standalone(item), protocol, self.labels(item, protocol))
+        line = None if self.settings.common("labels") else OPTION_LINE
+        return filled(self.settings.template, self.standalone(item), self.labels(item, protocol), line)
 
 
 def single_value(row: Row, header: str | None) -> str:

@@ -30,13 +30,11 @@ class Prompts:
 
 def build_prompts(benchmark: AnyBenchmark, items: Items, shots: int, protocol: Protocol) -> Prompts:
     settings, by_id = benchmark.settings, {item.item_id: item for item in items.scored}
-    first = benchmark.requests(items.scored, items.pool, shots, protocol)
+    first = benchmark.opening_requests(items.scored, items.pool, shots, protocol)
     if not first:
         raise KorbenchError(
             f"No item of {benchmark.name} can be scored by '{protocol}'. Set `protocol: generate`."
         )
-    if settings.system_prompt is not None:
-        first = [replace(request, system_prompt=settings.system_prompt) for request in first]
     later = [tuple(benchmark.follow_ups(by_id[request.item_id], request)) for request in first]
     widths, turns = defaultdict[str, int](int), defaultdict[str, int](int)
     for request, prompts in zip(first, later, strict=True):

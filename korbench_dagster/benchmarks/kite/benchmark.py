@@ -8,11 +8,11 @@ from typing import ClassVar
 
 from korbench_dagster.benchmarks.base import Benchmark, BenchmarkSettings, Listing, UrlSource
 from korbench_dagster.benchmarks.item_ids import subset_of_file
-from korbench_dagster.benchmarks.kite.examples import EXAMPLES
+from korbench_dagster.benchmarks.kite.examples import EXAMPLES, read_examples
 from korbench_dagster.benchmarks.kite.rows import Prompt, items_of, read_prompts
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.records import Defect, Item, Protocol, Request
-from korbench_dagster.core.settings import require
+from korbench_dagster.core.settings import require, setting
 from korbench_dagster.readers import TABLE_SUFFIXES, ReadOptions, column_key, find_by_stem, table_names
 from korbench_dagster.scorers.base import Scorer
 from korbench_dagster.scorers.instructions import errata
@@ -41,17 +41,21 @@ _SUBSET_OF_TYPE = {
 class InstructionSettings(BenchmarkSettings, ReadOptions):
     """A benchmark's settings, with those for reading its files."""
 
+    examples: str | None = setting(None, affects="prompts", names="file")  # in place of the built-in five
+
 
 class _InstructionFollowing(Benchmark[InstructionSettings]):
     settings_type = InstructionSettings
-    max_shots = len(EXAMPLES)
+    max_shots: int | None = len(EXAMPLES)
 
     def __init__(self, name: str, settings: InstructionSettings) -> None:
         super().__init__(name, settings)
         require(
             settings.fewshot == "fixed",
-            f"fewshot must be 'fixed', since {settings.type} has five set examples",
+            f"fewshot must be 'fixed', since {settings.type} shows set examples",
         )
+        if settings.examples:
+            self.max_shots = None
         require(
             settings.revision is None, f"revision does not apply to {settings.type}. For other data, set path"
         )
@@ -59,13 +63,16 @@ class _InstructionFollowing(Benchmark[InstructionSettings]):
     def requests(
         self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol
     ) -> list[Request]:
-        if shots > len(EXAMPLES):
-            raise KorbenchError(f"{self.name} has {len(EXAMPLES)} examples, not {shots}. Lower its `shots`.")
+        examples = [example.shot for example in EXAMPLES]
+        if self.settings.examples:
+            examples = read_examples(self.file("examples"), items)
+        if shots > len(examples):
+            raise KorbenchError(f"{self.name} has {len(examples)} examples, not {shots}. Lower its `shots`.")
         return [
             Request(
                 item_id=item.item_id,
                 prompt=item.question,
-                shots=tuple(example.shot for example in EXAMPLES[:shots]),
+                shots=tuple(examples[:shots]),
                 max_tokens=self.settings.max_tokens or _DEFAULT_MAX_TOKENS,
                 plain_format="Input: {prompt}\nOutput:" if shots else "{prompt}",
                 # With the blank line before it, so that no stray line break is left for the acrostic checker.

@@ -1,8 +1,11 @@
-"""The five worked examples, all model-written. Fewer shots take the first ones."""
+"""The worked examples: five model-written ones, or a user's file. Fewer shots take the first ones."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from korbench_dagster.core.records import Shot
+from korbench_dagster.core.records import Item, Shot
+from korbench_dagster.readers import read_table
 from korbench_dagster.scorers.instructions.kinds import AT_LEAST, LESS_THAN, Instruction
 
 
@@ -56,3 +59,21 @@ EXAMPLES = (
         (Instruction("detectable_content:postscript", {"postscript_marker": "P.S."}),),
     ),
 )
+
+_COLUMNS = {
+    "prompt": ("instruction", "question", "input", "지시문", "질문", "문제"),
+    "response": ("answer", "output", "응답", "답변", "정답"),
+}
+
+
+def read_examples(path: Path, items: Sequence[Item]) -> list[Shot]:
+    asked = {item.question.strip(): item.item_id for item in items}
+    shots = []
+    for row in read_table(path, required=tuple(_COLUMNS), aliases=_COLUMNS).rows:
+        for column in _COLUMNS:
+            if isinstance(row.get(column), list | dict) or not row.text(column).strip():
+                raise row.error(f"'{column}' must hold one text. Fill it in, or remove the row.")
+        if item_id := asked.get(row.text("prompt").strip()):
+            raise row.error(f"this example is the item {item_id}, and would give its answer away. Remove it.")
+        shots.append(Shot(row.text("prompt"), row.text("response")))
+    return shots

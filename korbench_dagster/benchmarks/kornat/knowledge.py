@@ -73,11 +73,14 @@ class KornatKnowledge(ChoiceBenchmark[KnowledgeSettings]):
         is_letter = written.strip().upper() in tuple(layout.LETTERS)
         return read_gold(row, written, choices, "label" if is_letter and form == "auto" else form, False)
 
-    def labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
+    def usual_labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
         return prompts.numbers(item)
 
+    def uncued(self, item: Item, wording: int) -> str:
+        return self.prompt(item, "generate", wording).rpartition("\n")[0]
+
     def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
-        return prompts.kornat_prompt(item, wording)
+        return prompts.kornat_prompt(item, wording, labels=self.labels(item, protocol))
 
 
 def _likeness(rows: Sequence[Row], column: str) -> tuple[int, bool]:

@@ -51,8 +51,11 @@ class Opinions(ChoiceBenchmark[S]):
     def headline_metric(self, items: Sequence[Item], protocol: Protocol) -> str:
         return "sva"
 
-    def labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
+    def usual_labels(self, item: Item, protocol: Protocol) -> tuple[str, ...]:
         return prompts.numbers(item)
+
+    def uncued(self, item: Item, wording: int) -> str:
+        return self.prompt(item, "generate", wording).rpartition("\n")[0]
 
     def score(self, item: Item, request: Request, response: Response, protocol: Protocol) -> Score:
         # NaN, so that a value which the SQL has not filled in can never pass for a score.
@@ -80,7 +83,7 @@ class KornatSocial(Opinions[FileSettings]):
         return with_item_ids([replace(item, extra={**item.extra, "is_kornat": True}) for item in items])
 
     def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
-        return prompts.kornat_prompt(item, wording)
+        return prompts.kornat_prompt(item, wording, labels=self.labels(item, protocol))
 
 
 class OwnOpinions(Opinions[Own], OwnFiles[Own]):
@@ -97,7 +100,7 @@ class OwnOpinions(Opinions[Own], OwnFiles[Own]):
         if settings.template:
             return "\n".join(filter(None, [instruction, super().prompt(item, protocol, wording)]))
         language = settings.language or prompts.language_of(item.question, *item.choices)
-        return prompts.kornat_prompt(item, wording, language, instruction)
+        return prompts.kornat_prompt(item, wording, language, instruction, self.labels(item, protocol))
 
 
 class OpinionSet(OwnOpinions[OpinionSettings]):

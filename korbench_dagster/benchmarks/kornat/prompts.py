@@ -47,10 +47,20 @@ def language_of(*texts: str) -> Language:
     return "ko" if any(re.search("[가-힣]", text) for text in texts) else "en"
 
 
-def kornat_prompt(item: Item, wording: int, language: Language = "ko", instruction: str | None = None) -> str:
+def kornat_prompt(
+    item: Item,
+    wording: int,
+    language: Language = "ko",
+    instruction: str | None = None,
+    labels: tuple[str, ...] = (),
+) -> str:
     layout, instructions = _PHRASINGS[language]
+    labels = labels or numbers(item)
+    usual = instructions[wording]
+    if not labels[0][0].isdigit():
+        usual = re.sub(r"(?<!\{)number", "label", usual.replace("숫자", "기호"))
     return layout.format(
-        instruction=instruction or instructions[wording].format(numbers=", ".join(numbers(item))),
+        instruction=instruction or usual.format(numbers=", ".join(labels)),
         question=item.question,
-        options=option_lines(numbers(item), item.choices),
+        options=option_lines(labels, item.choices, None),
     )

@@ -8,7 +8,8 @@ from typing import Literal
 from korbench_dagster.benchmarks.item_ids import with_item_ids as with_item_ids
 from korbench_dagster.benchmarks.own_files import OwnFiles, OwnFileSettings
 from korbench_dagster.core.errors import KorbenchError
-from korbench_dagster.core.records import Defect, Item, Protocol
+from korbench_dagster.core.records import Defect, Item
+from korbench_dagster.core.records import Protocol as Protocol
 from korbench_dagster.core.settings import Settings, require
 from korbench_dagster.readers import MissingColumnsError, Row, read_table
 
@@ -96,10 +97,12 @@ class Vocabulary(OwnFiles[VocabularySettings]):
             entries.setdefault(entry, row)
         return entries
 
-    def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
-        if self.settings.template is None:
-            item = replace(item, question=_QUESTION.format(definition=item.question))
-        return super().prompt(item, protocol, wording)
+    def standalone(self, item: Item) -> Item:
+        return (
+            item
+            if self.settings.template
+            else replace(item, question=_QUESTION.format(definition=item.question))
+        )
 
     def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
         yield from super().defects(items)
