@@ -88,8 +88,8 @@ class Kobest(SplitDataset):
         fitting = [form for form in forms if present.issuperset(map(column_key, form.columns))]
         if fitting:
             return max(fitting, key=lambda form: (len(form.columns), column_key(form.label) in present))
-        if config in _TASKS:
-            return forms[0]  # Reading it names the column that is missing.
+        if config in _TASKS:  # Reading the nearest form names the column that is missing.
+            return max(forms, key=lambda form: len(present.intersection(map(column_key, form.columns))))
         expected = "; ".join(f"{name}: {', '.join(task.columns)}" for name, task in _TASKS.items())
         raise KorbenchError(
             f"{path} has the columns of no KoBEST task. They are `label` and, for {expected}."

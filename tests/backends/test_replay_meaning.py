@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from korbench_dagster.benchmarks.haerae import HaeraeV11
 from korbench_dagster.core.errors import KorbenchError
 from tests.projects import ProjectFolder, api_model, as_csv
 from tests.reference import reference
@@ -203,3 +204,18 @@ def test_missing_and_unrotated_rows_are_marked(tmp_path):
     }
     assert {name for name, line in lines.items() if "missing" in line} == {"few", "none"}
     assert {name for name, line in lines.items() if "not rotated" in line} == {"flat"}
+
+
+def test_exported_rows_replay_each_turn_of_each_repeat(tmp_path, monkeypatch):
+    monkeypatch.setattr(HaeraeV11, "follow_ups", lambda *_: ("그 까닭은 무엇인가요?",))
+    rows = [
+        {"benchmark": "exam", "item_id": "history/0", "repeat": n, "turn": turn, "response": f"답 {n}-{turn}"}
+        for n in range(2)
+        for turn in range(2)
+    ]
+    for _source in ("a user's rows", "all columns of predictions"):
+        write_lines(tmp_path / "r.jsonl", rows)
+        project = Replay(tmp_path, {"path": "r.jsonl"}, subsets=["history"], limit=1, repeats=2)
+        rows = project.predictions()
+        assert [row["response"] for row in rows] == ["답 0-0", "답 0-1", "답 1-0", "답 1-1"]
+        assert project.log == []

@@ -9,9 +9,11 @@ from huggingface_hub import constants
 
 from korbench_dagster.benchmarks.base import UrlSource
 from korbench_dagster.core.errors import KorbenchError
-from korbench_dagster.pipeline import curation
 from korbench_dagster.pipeline.downloads import UrlDownload
-from korbench_dagster.project import Project
+from korbench_dagster.pipeline.materialization import materialize
+from korbench_dagster.pipeline.stages import STAGES
+from korbench_dagster.pipeline.work import Work
+from korbench_dagster.project import Cell, Project
 from tests.projects import CHANCE, ProjectFolder, as_csv, haerae_rows
 from tests.stand_in_hub import StandInHub
 
@@ -42,6 +44,12 @@ def project(tmp_path):
     return ProjectFolder(tmp_path / "lab", models={"chance": CHANCE}, benchmarks=benchmarks)
 
 
+def curated(project):
+    work, cell = Work(Project(project.root)), Cell("chance", "haerae", 0)
+    materialize(work, STAGES["raw"], cell)
+    return materialize(work, STAGES["curated"], cell)
+
+
 def pins(project):
     return json.loads((project.root / "korbench.lock").read_bytes())["datasets"]
 
@@ -59,7 +67,7 @@ def test_a_download_is_pinned_until_the_user_updates(hub, project, tmp_path):
     colleague = ProjectFolder(tmp_path / "colleague", **project.config)
     shutil.copy(project.root / "korbench.lock", colleague.root)
     shutil.rmtree(tmp_path / "hub-cache")
-    assert curation.curate(Project(colleague.root), "haerae").facts["data_revision"] == first
+    assert curated(colleague).facts["data_revision"] == first
 
     assert f"{first[:12]} -> {second[:12]}" in project.korbench("update").text
     assert project.status()["chance", "haerae", 0]["reason"] == "the source's revision changed"
@@ -69,30 +77,30 @@ def test_a_download_is_pinned_until_the_user_updates(hub, project, tmp_path):
 
 def test_a_new_project_starts_at_the_known_commit_and_an_earlier_pin_is_kept(hub, project, tmp_path):
     newest = hub.push({FILE: WHOLE.replace("문제 0의", "고친 문제의")})
-    assert curation.curate(Project(project.root), "haerae").facts["data_revision"] == TESTED
+    assert curated(project).facts["data_revision"] == TESTED
 
     earlier = ProjectFolder(tmp_path / "earlier", **project.config)
     pin = {"commit": newest, "files": [FILE], "sha256": {}}
     earlier.write("korbench.lock", json.dumps({"format": 1, "datasets": {PIN: pin}}))
-    facts = curation.curate(Project(earlier.root), "haerae").facts
+    facts = curated(earlier).facts
     assert (facts["data_revision"], facts["dataset"]) == (newest, "haerae")
     assert list(pins(earlier)) == [PIN]
 
     project.config["benchmarks"]["haerae"]["revision"] = "main"
     follower = ProjectFolder(tmp_path / "follower", **project.config)
-    assert curation.curate(Project(follower.root), "haerae").facts["data_revision"] == newest
+    assert curated(follower).facts["data_revision"] == newest
 
 
 def test_content_that_differs_from_the_pin_is_refused(hub, project, tmp_path):
-    curation.curate(Project(project.root), "haerae")
+    curated(project)
     shutil.rmtree(project.root / ".korbench")
     next(tmp_path.glob("hub-cache/*/snapshots/*/data/*.csv")).write_text("damaged", encoding="utf-8")
-    assert curation.curate(Project(project.root), "haerae").facts["rows"] == {"general_knowledge": 176}
+    assert curated(project).facts["rows"] == {"general_knowledge": 176}
     for folder in (project.root / ".korbench", tmp_path / "hub-cache"):
         shutil.rmtree(folder)
     hub.commits[hub.head][FILE] += b"\n"
     with pytest.raises(KorbenchError, match="does not have the SHA-256"):
-        curation.curate(Project(project.root), "haerae")
+        curated(project)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +114,7 @@ def test_content_that_differs_from_the_pin_is_refused(hub, project, tmp_path):
 def test_a_refusal_says_what_to_do(hub, project, refusal, advice):
     hub.refusal = refusal
     with pytest.raises(KorbenchError, match=rf"{advice}.*benchmarks\.haerae\.path"):
-        curation.curate(Project(project.root), "haerae")
+        curated(project)
 
 
 def test_an_unreachable_hub_fails_the_run_and_uses_no_sample(hub, project):
