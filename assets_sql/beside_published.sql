@@ -12,18 +12,23 @@
 -- @ci_high: The upper end of that interval.
 -- @source: Where it was published.
 -- @note: Why a published result may differ from korbench's, or that the project's covers other items.
+-- @n_missing: As in cells. NULL for a published result, as are n_shortened and caveats.
 WITH own AS (
     SELECT
         benchmark, benchmark_type, subset, metric, 'project' AS origin, model, shots, protocol, value, ci_low, ci_high,
-        CASE WHEN is_limited OR is_partial THEN 'Not the whole of the published benchmark.' END AS note
-    FROM metrics JOIN current_cells USING (model, benchmark, shots, protocol)
+        CASE WHEN is_limited OR is_partial THEN 'Not the whole of the published benchmark.' END AS note,
+        n_missing, n_shortened, caveats
+    FROM metrics JOIN cells USING (model, benchmark, shots, protocol)
     SEMI JOIN published_results USING (benchmark_type, subset, metric)
-    WHERE NOT current_cells.is_sample
+    WHERE is_complete AND NOT is_stale AND NOT cells.is_sample
 )
 
-FROM own
-UNION ALL BY NAME
-SELECT *, 'published' AS origin
-FROM published_results
-JOIN (SELECT DISTINCT benchmark, benchmark_type, subset, metric FROM own) USING (benchmark_type, subset, metric)
+SELECT * EXCLUDE (n_missing, n_shortened, caveats), n_missing, n_shortened, caveats
+FROM (
+    FROM own
+    UNION ALL BY NAME
+    SELECT *, 'published' AS origin
+    FROM published_results
+    JOIN (SELECT DISTINCT benchmark, benchmark_type, subset, metric FROM own) USING (benchmark_type, subset, metric)
+)
 ORDER BY benchmark, metric, subset, origin, model, shots

@@ -1,5 +1,5 @@
 -- Whether a model's confidence matches its accuracy, under the likelihood protocols. One row per current cell
--- and tenth of the confidence range that holds an answer.
+-- and tenth of the confidence range that holds an answer. A baseline has no confidence, and so no rows.
 --
 -- @bin_low: The bin holds confidences from this value up to 0.1 more. The last bin includes 1.
 -- @n: Answers in the bin.
@@ -15,6 +15,7 @@ WITH bins AS (
         fixed_sum((scores.confidence - value) * (scores.confidence - value)) AS squares
     FROM scores
     WHERE metric = 'accuracy' AND scores.confidence IS NOT NULL
+        AND model NOT IN (SELECT model FROM models WHERE backend = 'baseline')
     GROUP BY model, benchmark, shots, bin_low
 ),
 

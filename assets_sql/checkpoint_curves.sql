@@ -1,19 +1,24 @@
--- The headline score along training. One row per current cell of a model whose metadata has a step.
+-- The headline score along training. One row per cell of a model whose metadata has a step. A stale or
+-- incomplete cell is marked, and is compared with no other.
 --
--- @previous_model: The family's checkpoint before this one.
+-- @previous_model: The family's current checkpoint before this one.
 -- @change: This score minus that one's.
 -- @p_adjusted: The paired test between the two, from comparisons.
 WITH points AS (
     SELECT
         family, step, model, benchmark, shots, protocol, subset, metric, value, ci_low, ci_high, is_sample,
-        lag(model) OVER curve AS previous_model,
-        value - lag(value) OVER curve AS change
+        if(rank IS NULL, NULL, lag(model) OVER curve) AS previous_model,
+        if(rank IS NULL, NULL, value - lag(value) OVER curve) AS change,
+        is_limited, is_partial, is_complete, is_stale, n_missing, n_shortened, caveats
     FROM leaderboard JOIN models USING (model)
-    WHERE step IS NOT NULL AND rank IS NOT NULL
-    WINDOW curve AS (PARTITION BY family, benchmark, shots, protocol ORDER BY step, model)
+    WHERE step IS NOT NULL
+    WINDOW curve AS (PARTITION BY family, benchmark, shots, protocol, rank IS NULL ORDER BY step, model)
 )
 
-SELECT points.* EXCLUDE (subset, model_a, model_b), p_adjusted
+SELECT
+    family, step, model, benchmark, shots, protocol, metric,
+    points.value, points.ci_low, points.ci_high, points.is_sample, previous_model, change, p_adjusted,
+    points.is_limited, points.is_partial, is_complete, is_stale, n_missing, n_shortened, caveats
 FROM (
     SELECT *, least(model, previous_model) AS model_a, greatest(model, previous_model) AS model_b FROM points
 ) points

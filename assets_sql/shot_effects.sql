@@ -15,10 +15,23 @@
 -- @n_items: The questions that were asked with both counts.
 -- @n_gained: For McNemar's test, the questions that were right only with more shots.
 -- @n_lost: For McNemar's test, the questions that were right only with fewer.
+-- @base_n_missing: As n_missing, with base_shots.
+-- @base_n_shortened: As n_shortened, with base_shots.
+-- @base_caveats: As caveats, with base_shots.
 SELECT
     model_a AS model, benchmark, protocol, subset, metric, shots_b AS base_shots, shots_a AS shots,
     difference, ci_low, ci_high, p_value, p_adjusted, p_adjusted < 0.05 AS is_significant, test,
     value_b AS base_value, value_a AS value, n_items, n_a_better AS n_gained, n_b_better AS n_lost,
-    is_sample, is_limited, is_partial
+    is_sample, is_limited, is_partial, n_missing, n_shortened, caveats, base_n_missing, base_n_shortened, base_caveats
 FROM paired_tests
+JOIN (
+    SELECT model AS model_a, benchmark, shots AS shots_a, n_missing, n_shortened, caveats FROM cells
+) USING (model_a, benchmark, shots_a)
+JOIN (
+    SELECT
+        model AS model_b, benchmark, shots AS shots_b,
+        n_missing AS base_n_missing, n_shortened AS base_n_shortened, caveats AS base_caveats
+    FROM cells
+) USING (model_b, benchmark, shots_b)
 WHERE model_a = model_b
+ORDER BY benchmark, protocol, metric, subset, model, shots, base_shots

@@ -15,12 +15,12 @@ from korbench_dagster.cli.common import (
 )
 from korbench_dagster.cli.terminal import print_table, say, warn
 from korbench_dagster.core.errors import KorbenchError, suggest
+from korbench_dagster.results.marks import notes_of, scale_of, setting_of
 
 if TYPE_CHECKING:
     import duckdb
 
 Record = dict[str, Any]
-_MARKS = {"is_sample": "sample data, not a benchmark", "is_limited": "limited", "is_partial": "partial"}
 
 # The table holds each pair once, so it is turned round where B comes first.
 _TESTS = """
@@ -84,26 +84,30 @@ def compare(
         )
     wanted = {(cell.benchmark, cell.shots) for cell in select_cells(opened, None, benchmark, shots)}
     with open_results(project) as results:
-        cells = list(_comparable_cells(results, names, wanted))
-        if not cells:
+        pairs = list(_comparable_cells(results, names, wanted))
+        if not pairs:
             raise KorbenchError(
                 f"{names[0]} and {names[1]} have no current results under the same benchmark, shots and "
                 "protocol. `korbench status` shows what `korbench run` would add."
             )
         sections = []
-        for cell in cells:
+        for pair in pairs:
+            cell = pair[0]
             keys = {"a": names[0], "b": names[1], "metric": metric or cell["headline_metric"]}
             keys |= {"benchmark": cell["benchmark"], "shots": cell["shots"]}
             tests = _records(results, _TESTS, keys | {"subset": cell["headline_subset"] or "all"})
-            sections.append((cell, keys, tests))
+            sections.append((pair, keys, tests))
         known = {test["metric"] for _, _, tests in sections for test in tests}
         if metric is not None and metric not in known:
             raise KorbenchError(f"There is no paired test of the metric '{metric}'. {suggest(metric, known)}")
-        for cell, keys, tests in sections:
+        for pair, keys, tests in sections:
             if tests and tests[0]["metric"] == keys["metric"]:
-                _print_tests(cell, keys, tests, everything)
-                _print_flips(names, _records(results, _FLIPS, keys), None if everything else items)
-    say("Values are fractions. Holm's correction is over all pairs of the project's models.")
+                _print_heading(pair)
+                _print_tests(pair[0], keys, tests, everything)
+                flips, top = _records(results, _FLIPS, keys), scale_of(pair[0], keys["metric"]) or 1
+                _print_flips(names, flips, top, None if everything else items)
+    unit = ", or points of the judge's scale" * any(pair[0]["scale_top"] for pair in pairs)
+    say(f"Values are fractions{unit}. Holm's correction is over all pairs of the project's models.")
 
 
 def _records(results: "duckdb.DuckDBPyConnection", query: str, parameters: Any) -> list[Record]:
@@ -114,8 +118,8 @@ def _records(results: "duckdb.DuckDBPyConnection", query: str, parameters: Any) 
 
 def _comparable_cells(
     results: "duckdb.DuckDBPyConnection", names: tuple[str, str], wanted: set[tuple[str, int]]
-) -> Iterator[Record]:
-    """The first model's cells. It warns about each that is left out."""
+) -> Iterator[list[Record]]:
+    """The two models' cells, in pairs. It warns about each that is left out."""
     found = _records(results, "FROM cells WHERE model IN (?, ?)", names)
     cells = {(cell["model"], cell["benchmark"], cell["shots"]): cell for cell in found}
     for benchmark, shots in sorted(wanted):
@@ -124,7 +128,7 @@ def _comparable_cells(
             if reason := _obstacle(pair):
                 warn(f"{benchmark}, {shots}-shot is left out: {reason}.")
             else:
-                yield cells[names[0], benchmark, shots]
+                yield [cells[name, benchmark, shots] for name in names]
 
 
 def _obstacle(pair: dict[str, Record | None]) -> str | None:
@@ -143,9 +147,22 @@ def _obstacle(pair: dict[str, Record | None]) -> str | None:
     return None
 
 
+def _print_heading(pair: list[Record]) -> None:
+    cell, shared = pair[0], [note for note in notes_of(pair[0]) if note in notes_of(pair[1])]
+    title = [cell["benchmark"], f"{cell['shots']}-shot", f"protocol {cell['protocol']}", *shared]
+    say(", ".join([*title, *setting_of(cell, with_defaults=True)]), "bold")
+    for cell in pair:
+        if own := [note for note in notes_of(cell) if note not in shared]:
+            say(f"{cell['model']}: {'; '.join(own)}", "yellow")
+
+
 def _print_tests(cell: Record, keys: Record, tests: list[Record], everything: bool) -> None:
-    marks = "".join(f", {mark}" for flag, mark in _MARKS.items() if cell[flag])
-    say(f"{cell['benchmark']}, {cell['shots']}-shot, protocol {cell['protocol']}{marks}", "bold")
+    def shown(test: Record, column: str, sign: str = "") -> str:
+        if test[column] is None:
+            return "–"
+        top = scale_of(cell, test["metric"])
+        return f"{test[column] * top:{sign}.2f}" if top else f"{test[column]:{sign}.4f}"
+
     main = tests[0]
     if main["is_significant"]:
         say(f"{keys['a'] if main['gap'] > 0 else keys['b']} is ahead on {main['metric']}.")
@@ -154,9 +171,9 @@ def _print_tests(cell: Record, keys: Record, tests: list[Record], everything: bo
     rows = [
         [
             *(test[name] for name in ("metric", "subset", "n_items")),
-            *(f"{test[name]:.4f}" for name in ("a", "b")),
-            f"{test['gap']:+.4f}",
-            f"{test['low']:+.4f} to {test['high']:+.4f}",
+            *(shown(test, name) for name in ("a", "b")),
+            shown(test, "gap", "+"),
+            f"{shown(test, 'low', '+')} to {shown(test, 'high', '+')}",
             *(f"{test[name]:.3g}" for name in ("p_value", "p_adjusted")),
             test["test"],
         ]
@@ -183,7 +200,7 @@ def _print_tests(cell: Record, keys: Record, tests: list[Record], everything: bo
     say()
 
 
-def _print_flips(names: tuple[str, str], flips: list[Record], limit: int | None) -> None:
+def _print_flips(names: tuple[str, str], flips: list[Record], top: float, limit: int | None) -> None:
     for name, sign in zip(names, (1, -1), strict=True):
         won = [flip for flip in flips if sign * (flip["a"] - flip["b"]) > 0]
         shown = won[:limit]
@@ -191,15 +208,20 @@ def _print_flips(names: tuple[str, str], flips: list[Record], limit: int | None)
         say(f"Items where {name} did better: {len(won)}{rest}")
         if shown:
             rows = [
-                [flip["item_id"], *_result(flip, "a"), *_result(flip, "b"), _excerpt(flip["question"], 40)]
+                [
+                    flip["item_id"],
+                    *_result(flip, "a", top),
+                    *_result(flip, "b", top),
+                    _excerpt(flip["question"], 40),
+                ]
                 for flip in shown
             ]
             print_table(["item", names[0], "answer", names[1], "answer", "question"], rows)
         say()
 
 
-def _result(flip: Record, side: str) -> tuple[float, str]:
-    return round(flip[side], 3), _excerpt(flip[f"answers_{side}"], 14)
+def _result(flip: Record, side: str, top: float) -> tuple[float, str]:
+    return round(flip[side] * top, 3), _excerpt(flip[f"answers_{side}"], 14)
 
 
 def _excerpt(text: str, length: int) -> str:

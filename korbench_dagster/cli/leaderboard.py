@@ -15,7 +15,7 @@ from korbench_dagster.cli.common import (
 )
 from korbench_dagster.cli.sql import FormatOption, print_rows
 from korbench_dagster.cli.terminal import print_table, say
-from korbench_dagster.results.marks import shown_score
+from korbench_dagster.results.marks import notes_of, setting_of, shown_score
 
 if TYPE_CHECKING:
     import duckdb
@@ -54,6 +54,7 @@ def print_leaderboard(rows: Sequence[dict[str, Any]]) -> None:
     for (benchmark, shots, protocol), group in groupby(
         rows, lambda r: (r["benchmark"], r["shots"], r["protocol"])
     ):
+        board = list(group)
         lines = [
             [
                 row["rank"],
@@ -63,13 +64,19 @@ def print_leaderboard(rows: Sequence[dict[str, Any]]) -> None:
                 _interval(row),
                 row["n"],
                 row["n_unanswered"],
-                "; ".join(_notes(row)),
+                "; ".join(_notes(row, board[0])),
             ]
-            for row in group
+            for row in board
         ]
         say()
         columns = ["rank", "model", "metric", "value", "95% interval", "n", "unanswered", "notes"]
-        print_table(columns, lines, f"{benchmark}, {shots}-shot, protocol {protocol}")
+        title = [
+            benchmark,
+            f"{shots}-shot",
+            f"protocol {protocol}",
+            *setting_of(board[0], with_defaults=True),
+        ]
+        print_table(columns, lines, ", ".join(title))
     if any(row["is_sample"] for row in rows):
         say("\nSample data is a few model-written items. Its scores say nothing about a model.")
 
@@ -81,16 +88,7 @@ def _interval(row: dict[str, Any]) -> str:
     return f"{row['ci_low'] * top:.{digits}f} to {row['ci_high'] * top:.{digits}f}"
 
 
-def _notes(row: dict[str, Any]) -> list[str]:
-    notes = {
-        f"STALE: {row['stale_reason']}": row["is_stale"],
-        "INCOMPLETE: requests failed": not row["is_complete"],
-        "sample data": row["is_sample"],
-        "limited": row["is_limited"],
-        "partial": row["is_partial"] and not row["is_sample"],
-        f"{row['n_shortened']} prompts shortened": row["n_shortened"],
-        f"{row['n_missing']} rows missing": row["n_missing"],
-        **dict.fromkeys(row["caveats"], True),
-        "not told apart from the next": row["tied_with_next"],
-    }
-    return [text for text, applies in notes.items() if applies]
+def _notes(row: dict[str, Any], first: dict[str, Any]) -> list[str]:
+    """A stale result may have had another prompt or judge than the one in the table's title."""
+    own = setting_of(row, with_defaults=True) if setting_of(row) != setting_of(first) else []
+    return [*notes_of(row), *own, *["not told apart from the next"] * bool(row["tied_with_next"])]

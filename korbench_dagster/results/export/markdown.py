@@ -7,13 +7,24 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
-from korbench_dagster.results.marks import MEANINGS, marks_of
+from korbench_dagster.results.marks import MEANINGS, count_marks, marks_of, setting_of, shown_score
 from korbench_dagster.results.selection import Row, Selection
 
 # An underscore inside a word starts no emphasis, and most names have one.
 _MARKUP = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
-_HEADER = ("Model", "Shots", "Protocol", "Metric", "Score (%)", "95% interval", "n", "Unanswered", "Notes")
-_ALIGNMENT = ("---", "--:", "---", "---", "--:", "--:", "--:", "--:", "---")
+_HEADER = (
+    "Model",
+    "Shots",
+    "Protocol",
+    "Metric",
+    "Score (%)",
+    "95% interval",
+    "n",
+    "Unanswered",
+    "Setting",
+    "Notes",
+)
+_ALIGNMENT = ("---", "--:", "---", "---", "--:", "--:", "--:", "--:", "---", "---")
 
 
 def write_markdown(selection: Selection, tables: Sequence[str], path: Path) -> None:
@@ -30,7 +41,7 @@ def _lines(selection: Selection) -> Iterator[str]:
     )
     is_one_model = len({row["model"] for row in rows}) == 1
     yield from _one_table(rows) if is_one_model else _rankings(rows)
-    marks = [mark for mark in MEANINGS if any(mark in marks_of(row) for row in rows)]
+    marks = [mark for mark in count_marks(rows) if mark in MEANINGS]
     yield from [""] * bool(marks) + [f"- **{mark}**: {MEANINGS[mark]}" for mark in marks]
     yield from ("", "<details><summary>What is needed to repeat these results</summary>", "", "```json")
     # In a fence only a line of backticks is special, and JSON keeps a string on one line.
@@ -76,12 +87,22 @@ def _result(row: Row, *notes: str) -> list[str]:
         str(row["shots"]),
         row["protocol"],
         _text(row["metric"]),
-        f"{100 * row['value']:.2f}",
-        f"{100 * row['ci_low']:.1f} to {100 * row['ci_high']:.1f}",
+        *_score(row),
         f"{row['n']:,}",
         f"{row['n_unanswered']:,}",
-        ", ".join([*(f"**{mark}**" for mark in marks_of(row)), *notes]),
+        _text(", ".join(setting_of(row, with_defaults=True))),
+        ", ".join([*(f"**{_text(mark)}**" for mark in marks_of(row)), *notes]),
     ]
+
+
+def _score(row: Row) -> tuple[str, str]:
+    """With its interval, in percent or in the points of a judge's scale."""
+    value, top = row["value"], row["scale_top"]
+    score = shown_score(value, top) if top or value is None else f"{100 * value:.2f}"
+    if row["ci_low"] is None:
+        return score, "–"
+    factor, digits = (top, 2) if top else (100, 1)
+    return score, " to ".join(f"{factor * row[end]:.{digits}f}" for end in ("ci_low", "ci_high"))
 
 
 def _row(cells: Iterable[str]) -> str:
