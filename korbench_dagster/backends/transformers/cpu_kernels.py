@@ -104,10 +104,19 @@ def _fused(kernel: Callable[[Any, Tensor], Tensor], module: Any, rows: Tensor) -
     return kernel(module, rows) if _is_for_compiled(rows) else type(module).forward(module, rows)
 
 
+def _is_plain(module: Any) -> bool:
+    """A quantized layer has a weight of another kind, or none, or its own `forward`."""
+    return type(getattr(module, "weight", None)) is torch.nn.Parameter and "forward" not in vars(module)
+
+
 def _has_plain_weight(module: Any, dimensions: int) -> bool:
-    weight = getattr(module, "weight", None)
-    is_plain = type(weight) is torch.nn.Parameter and weight.dim() == dimensions and weight.is_contiguous()
-    return is_plain and compiled.suits(module.weight)
+    weight = module.weight if _is_plain(module) else None
+    return (
+        weight is not None
+        and weight.dim() == dimensions
+        and weight.is_contiguous()
+        and compiled.suits(weight)
+    )
 
 
 def _fuse(module: Any) -> None:
@@ -135,13 +144,15 @@ def _fuse(module: Any) -> None:
 
 def adopt(model: Any, *, pack: bool) -> None:
     """Reroutes the model's layers. No second copy of a weight is kept."""
+    if getattr(model, "is_quantized", False):  # Its library may rebuild the layers as they run.
+        return
     for module in model.modules():
         if type(module) is torch.nn.Linear and _has_plain_weight(module, 2):
             module.__class__ = _CompiledLinear
     head = model.get_output_embeddings()
     for module in model.modules():
         _fuse(module)
-        is_linear = type(module) in (torch.nn.Linear, Conv1D) and type(module.weight) is torch.nn.Parameter
+        is_linear = type(module) in (torch.nn.Linear, Conv1D) and _is_plain(module)
         if not is_linear or module.weight.numel() < _SMALLEST_WEIGHT or not suits(module.weight):
             continue
         if type(module) is Conv1D:

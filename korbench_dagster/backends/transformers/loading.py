@@ -1,5 +1,6 @@
 """Loading a model onto the devices that it has been given."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
@@ -60,6 +61,7 @@ def load(parts: Parts, settings: TransformersSettings, placement: dict[str, Any]
     confirm_access(parts.weights)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # It warns on every multiplication.
     try:
         tokenizer = _load_tokenizer(parts.tokenizer, settings)
         model = _load_weights(parts, settings, placement)

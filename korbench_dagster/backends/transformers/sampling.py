@@ -81,9 +81,10 @@ def _sample(logits: Tensor, decoding: Decoding, draws: Tensor, width: int = 0) -
     tokens = logits.topk(width, sorted=False).indices.sort().values
     values, order = logits.gather(-1, tokens).sort(descending=True, stable=True)  # Ties go by token.
     if top_k is None:
-        shares = logits.softmax(-1).gather(-1, tokens.gather(-1, order))
+        all_shares = logits.softmax(-1)
+        shares = all_shares.gather(-1, tokens.gather(-1, order))
     else:
-        shares = values[:, :top_k].softmax(-1)
+        shares = all_shares = values[:, :top_k].softmax(-1)
     is_kept = torch.ones_like(shares, dtype=torch.bool)
     if top_p < 1:
         is_kept &= shares.cumsum(-1) - shares < top_p
@@ -91,7 +92,8 @@ def _sample(logits: Tensor, decoding: Decoding, draws: Tensor, width: int = 0) -
         is_kept &= shares >= decoding.min_p * shares[:, :1]
     totals = (shares * is_kept).cumsum(-1)
     is_cut = top_p < 1 or top_k is not None or bool(decoding.min_p)
-    whole = totals[:, -1:] if is_cut or width == vocabulary else 1.0
+    # Not 1, which rounding misses by more than a rare token's share.
+    whole = totals[:, -1:] if is_cut or width == vocabulary else all_shares.sum(-1, keepdim=True)
     ranks = (totals < draws[:, None] * whole).sum(-1, keepdim=True).clamp(max=width - 1)
     chosen = tokens.gather(-1, order.gather(-1, ranks))[:, 0]
     if width == vocabulary:

@@ -63,6 +63,16 @@ def test_a_module_that_only_looks_familiar_keeps_its_own_code():
     assert not fused(tiny_model("gemma2"))
 
 
+def test_a_layer_with_a_packed_weight_and_its_own_code_is_left_alone():
+    model, spans = tiny_model(), make_spans(items=1)
+    layer = model.model.layers[0].mlp.up_proj
+    packed = (layer.weight.data * 64).round().to(torch.int8)
+    del layer.weight
+    layer.forward = lambda rows: rows @ packed.float().T / 64
+    expected = [direct_score(model, *span) for span in spans]
+    assert scores(Engine(model), spans) == pytest.approx(expected, abs=5e-4)
+
+
 def test_a_model_can_still_be_trained_and_copied_afterwards():
     model, span = tiny_model(), make_spans()[0]
     scores(Engine(model), [span])
