@@ -34,6 +34,7 @@ class Hrm8k(OpenQuestions[Hrm8kSettings]):
     settings_type = Hrm8kSettings
     title = "HRM8K"
     source = HubSource("HAERAE-HUB/HRM8K", "c360cabf8d733a82455565358b3dc965aab9ba8d", branch="main")
+    licence = "MIT"
     published_rows = _ROWS
     headline_subset = "macro"
     defect_kinds = {  # noqa: RUF012

@@ -20,6 +20,8 @@ from korbench_dagster.scorers.short import ALIASES, ShortAnswerScorer
 from korbench_dagster.scorers.text import TextScorer
 
 _SCORERS = {"text": TextScorer(), "number": NumberScorer(), "math": MathScorer()}
+_TOTALS = ("total", "sum", "합계", "총계", "소계")
+_FAILED_FORMULA = re.compile(r"#(?:DIV/0!|N/A|VALUE!|REF!|NAME\?|NUM!)")
 _ASK_FOR_WORDS = "다음 문제를 읽고 정답만 짧게 답하세요."
 _ASK_FOR_WORKING = r"다음 문제를 풀고, 최종 답을 \boxed{} 안에 쓰세요."
 
@@ -51,6 +53,8 @@ class ShortAnswer(OwnFolder[ShortAnswerSettings], OpenQuestions[ShortAnswerSetti
                 raise row.error(
                     f"the question in '{layout.question}' is empty. Fill it in, or remove the row."
                 )
+            if question.strip().casefold() in _TOTALS:
+                raise row.error(f"'{question.strip()}' looks like a total, not a question. Remove the row.")
             gold, *aliases = self._accepted(row, layout.answer)
             yield Item(
                 item_id=single_value(row, layout.id).strip(),
@@ -79,6 +83,8 @@ class ShortAnswer(OwnFolder[ShortAnswerSettings], OpenQuestions[ShortAnswerSetti
         if self.settings.match != "text":  # GSM8K's files end a worked solution with "#### 18".
             accepted = [answer.rpartition("\n#### ")[2] for answer in accepted]
         for answer in accepted:
+            if _FAILED_FORMULA.fullmatch(answer):
+                raise row.error(f"the answer {answer} is a spreadsheet's error. Correct the cell.")
             if fault := self.scorer.fault_in(answer):
                 raise row.error(f"the answer {answer[:40]!r} {fault}.")
         return accepted

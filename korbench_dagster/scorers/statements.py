@@ -39,7 +39,7 @@ _CUE_AFTER = re.compile(r"(?<=\S) ?[이가] (?:최종 )?정?답(?=입니다|이�
 _FILLER = re.compile(r"(?:[\s:]|\*\*(?=\s)|다음과 같(?:습니다|다)[.:]?|as follows){0,40}")
 _DISPLAY = re.compile(r"\\\[.{1,600}?\\\]|\$\$.{1,600}?\$\$", re.S)
 _STRUCK_OUT = re.compile(r"~~[^~\n]{1,200}~~")
-_HALF_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+HALF_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
 class Statement(NamedTuple):
@@ -53,7 +53,7 @@ def visible_text(reply: str) -> str:
     """The reply without thinking or what it strikes out, and with each formula on one line."""
     # A JSON writer that forgets to escape \boxed and \frac leaves control characters.
     mended = reply.replace("\x08oxed", r"\boxed").replace("\x0crac", r"\frac")
-    text = final_text(normalise(mended)).translate(_HALF_WIDTH)
+    text = final_text(normalise(mended)).translate(HALF_WIDTH)
     if (field := json_answer(text)) is not None:
         return f"정답: {normalise(field)}\n"
     text = _STRUCK_OUT.sub("", without_fences(text))

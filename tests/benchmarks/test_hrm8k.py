@@ -33,6 +33,7 @@ def listing(*names):
         ("gsm8k", "", "5", "\\boxed{5}\n틀렸습니다.\n\\boxed{7}", 0, 1),
         ("omni_math", "", str(10**20), rf"\boxed{{{10**20 + 1}}}", 0, 1),
         ("ksm", "", r"4+\sqrt{7}", r"\boxed{4 + \sqrt{7}}", 1, 1),
+        ("mmmlu", OPTIONS.replace("1. 7", "1. 7,007"), "1", r"\boxed{7007}", 1, 1),
         ("ksm", "", r"\frac{5}{2}", r"\boxed{2.5}", 1, 0),
         ("ksm", OPTIONS, "x+1", r"\boxed{3}", 1, 1),
         ("ksm", OPTIONS, "7", r"\boxed{7}", 1, 1),

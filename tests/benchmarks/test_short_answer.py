@@ -7,6 +7,7 @@ import pytest
 from korbench_dagster.benchmarks.short_answer import ShortAnswer, ShortAnswerSettings
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Response
+from korbench_dagster.project.registry import benchmark_class
 from korbench_dagster.scorers.short import accepted_answers
 from tests.projects import ProjectFolder
 
@@ -27,6 +28,7 @@ def read(tmp_path, name, content, **settings):
         ("text", ["서울", " 한양", "서울", ""], ["서울", "한양"]),
         ("text", "['서울', '한양']", ["서울", "한양"]),
         ("text", {"text": ["서울"], "answer_start": [3]}, ["서울"]),
+        ("number", "３５", ["３５"]),
         ("number", 0, ["0"]),
         ("number", 12345678901234567890, ["12345678901234567890"]),
         ("number", "3만 원", ["3만 원"]),
@@ -44,6 +46,8 @@ def test_an_answer_or_a_list_of_them(tmp_path, match, answer, accepted):
     ("row", "message"),
     [
         ({"question": "?", "answer": "서울"}, "line 1: the answer '서울' is not a number.*match: text"),
+        ({"question": "합계", "answer": 9}, "looks like a total"),
+        ({"question": "?", "answer": "#N/A"}, "a spreadsheet's error"),
         ({"question": "?", "answer": []}, "line 1: the answer in 'answer' is empty"),
         ({"question": "?", "answer": None}, "line 1: the answer in 'answer' is empty"),
         ({"question": " ", "answer": 1}, "line 1: the question in 'question' is empty"),
@@ -82,6 +86,20 @@ def test_an_unanswered_item_scores_nothing_and_says_why(tmp_path, match, respons
     [request] = benchmark.requests(items, items, 0, "generate")
     score = benchmark.score(items[0], request, response, "generate")
     assert (score.outcome, set(score.values.values()), score.answer_text) == (outcome, {0.0}, None)
+
+
+@pytest.mark.parametrize("kind", ["short_answer", "hrm8k"])
+def test_a_template_words_the_question_and_its_shots(tmp_path, kind):
+    (tmp_path / "GSM8K.csv").write_text("question,answer\n하나,1\n둘,2\n", encoding="utf-8")
+    own = benchmark_class(kind)
+    settings = own.settings_type(
+        type=kind, path="data", template=r"{question} \boxed{{}}", system_prompt="풀어라"
+    )
+    benchmark = own("qa", settings)
+    items = benchmark.read({"GSM8K.csv": tmp_path / "GSM8K.csv"})
+    request = benchmark.opening_requests(items, items, 1, "generate")[0]
+    asked = [turn["content"] for turn in request.messages() if turn["role"] != "assistant"]
+    assert asked == ["풀어라", r"둘 \boxed{}", r"하나 \boxed{}"]
 
 
 def test_equal_answers_vote_together(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from huggingface_hub import constants
 
 from korbench_dagster.benchmarks.base import UrlSource
+from korbench_dagster.benchmarks.hrm8k import Hrm8k
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.pipeline.downloads import UrlDownload
 from korbench_dagster.pipeline.materialization import materialize
@@ -44,8 +45,8 @@ def project(tmp_path):
     return ProjectFolder(tmp_path / "lab", models={"chance": CHANCE}, benchmarks=benchmarks)
 
 
-def curated(project):
-    work, cell = Work(Project(project.root)), Cell("chance", "haerae", 0)
+def curated(project, benchmark="haerae"):
+    work, cell = Work(Project(project.root)), Cell("chance", benchmark, 0)
     materialize(work, STAGES["raw"], cell)
     return materialize(work, STAGES["curated"], cell)
 
@@ -89,6 +90,19 @@ def test_a_new_project_starts_at_the_known_commit_and_an_earlier_pin_is_kept(hub
     project.config["benchmarks"]["haerae"]["revision"] = "main"
     follower = ProjectFolder(tmp_path / "follower", **project.config)
     assert curated(follower).facts["data_revision"] == newest
+
+
+def test_hrm8k_downloads_only_the_wanted_subsets(hub, tmp_path):
+    files = {
+        "HRM8K/omni-math_do_test.csv": f"question,answer\n얼마?,{10**30}\n",
+        "HRM8K/ksm_test.csv": "unwanted",
+    }
+    hub.push(files, Hrm8k.source.revision)
+    own = ProjectFolder(
+        tmp_path / "maths", models={"chance": CHANCE}, benchmarks={"hrm8k": {"subsets": ["OMNI_MATH"]}}
+    )
+    assert curated(own, "hrm8k").facts["rows"] == {"omni_math": 1}
+    assert not any("ksm" in path for path in hub.paths)
 
 
 def test_content_that_differs_from_the_pin_is_refused(hub, project, tmp_path):

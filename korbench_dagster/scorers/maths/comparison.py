@@ -12,7 +12,7 @@ from korbench_dagster.scorers.maths.mentions import Mention, groups, mentions
 from korbench_dagster.scorers.maths.notation import plain, squeezed
 from korbench_dagster.scorers.maths.quantities import Quantity, in_unit_of, read_number, same_quantity
 from korbench_dagster.scorers.maths.reading import Answer
-from korbench_dagster.scorers.statements import OR
+from korbench_dagster.scorers.statements import HALF_WIDTH, OR
 
 _MOST_PARTS = 40
 _LONGEST_SPELLING = 200  # 2^{2020} is better left as it is
@@ -39,7 +39,9 @@ class Gold(NamedTuple):
 @lru_cache(maxsize=4096)
 def read_gold(written: str) -> Gold:
     # Some datasets write every bracket as \( and \).
-    inner_brackets = re.sub(r"\\\(([^()]{1,100})\\\)(?=\^)", r"(\1)", normalise(written))
+    inner_brackets = re.sub(
+        r"\\\(([^()]{1,100})\\\)(?=\^)", r"(\1)", normalise(written).translate(HALF_WIDTH)
+    )
     text = plain(inner_brackets)
     parts = mentions(text)
     is_formula = (

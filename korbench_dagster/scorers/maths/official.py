@@ -8,6 +8,7 @@ import re
 from korbench_dagster.scorers.maths import algebra
 
 _NUMBER = re.compile(r"\d+\.?\d*")
+_INTEGER = re.compile(r"[1-9]\d*")
 _NUMBER_BOX = re.compile(r"\\boxed\{\s{0,200}([\d,]{1,400}(?:\.\d{1,400})?)\s{0,200}\}")
 # With no comma or point among these, a box that has one is passed over.
 _FORMULA_BOX = re.compile(r"\\boxed\{([A-Za-z0-9가-힣=+\-*/^_(){}\[\]\\ ]{1,1000})\}")
@@ -36,7 +37,11 @@ def _has_number(reply: str, gold: float | None) -> bool:
 
 def _has_formula(reply: str, gold: str) -> bool:
     box = _FORMULA_BOX.search(reply)
-    return box is not None and (box[1] == gold or algebra.parsed_alike(gold, box[1]))
+    if box is None or box[1] == gold:
+        return box is not None
+    # The grammar is slow and works nothing out. It is spared where each has an integer that the other lacks.
+    expected, given = ({*_INTEGER.findall(re.sub("[, ]", "", formula))} for formula in (gold, box[1]))
+    return (expected <= given or given <= expected) and algebra.parsed_alike(gold, box[1])
 
 
 def _float(text: str) -> float | None:
