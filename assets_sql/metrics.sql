@@ -1,28 +1,76 @@
 -- One row per subset and metric of a cell, with a 95% interval. Runs once per cell, over that cell's
--- scores, instruction_checks and items. Questions are the independent samples: the wordings, rotations
--- and sub-instructions of one question form a cluster.
+-- scores, instruction_checks and items. Questions are the independent samples: the repeats, turns,
+-- wordings, rotations and sub-instructions of one question form a cluster.
 WITH verdicts AS (
     UNPIVOT (
-        SELECT item_id, instruction_id, groups, strict, loose, corrected FROM instruction_checks
+        SELECT item_id, variant, instruction_id, groups, strict, loose, corrected FROM instruction_checks
     ) ON strict, loose, corrected INTO NAME verdict VALUE passed
+),
+
+-- The samples of each request, under the one metric that says whether a reply is right.
+samples AS (
+    SELECT
+        item_id, subset, metric, value, weight, outcome, dense_rank() OVER (ORDER BY item_id, wording, rotation, turn) AS request,
+        -- Right answers are all the gold one, however they are written.
+        CASE WHEN outcome <> 'answered' THEN NULL WHEN value = 1 THEN '' ELSE '=' || coalesce(answer::VARCHAR, answer_text) END AS vote
+    FROM scores
+    WHERE metric = (
+        SELECT arg_min(metric, preference) FROM (
+            SELECT metric, list_position(['accuracy', 'exact_match', 'prompt_strict'], metric) AS preference
+            FROM scores
+            GROUP BY metric
+            HAVING max(repeat) > 0 AND bool_and(coalesce(value IN (0, 1), false))
+        )
+    )
+),
+
+requests AS (
+    SELECT
+        request, item_id, subset, metric, max(weight) AS weight, count(*) AS asked, sum(value)::BIGINT AS hits,
+        if(bool_or(outcome = 'answered'), 'answered', min(outcome)) AS outcome
+    FROM samples
+    GROUP BY request, item_id, subset, metric
+),
+
+-- A reply with no answer casts no vote. A tie gives the right answer its share.
+majorities AS (
+    SELECT request, avg((vote = '')::INTEGER) AS value
+    FROM (
+        SELECT request, vote FROM samples WHERE vote IS NOT NULL
+        GROUP BY request, vote
+        QUALIFY count(*) = max(count(*)) OVER (PARTITION BY request)
+    )
+    GROUP BY request
+),
+
+-- pass@k is the chance that k of the samples, drawn without replacement, hold a right one (Chen et al., 2021).
+over_repeats AS (
+    SELECT
+        item_id, subset, weight, outcome, 'pass_at_' || k AS metric,
+        1 - list_product([greatest(asked - hits - i, 0) / (asked - i) FOR i IN range(k)]) AS value
+    FROM (SELECT *, unnest(list_distinct([least(1 << i, asked) FOR i IN range(11)])) AS k FROM requests)
+    UNION ALL
+    SELECT item_id, subset, weight, outcome, 'majority', coalesce(value, 0)
+    FROM requests LEFT JOIN majorities USING (request)
+    WHERE metric <> 'prompt_strict'
 ),
 
 observations AS (
     SELECT
         unnest(list_concat(['all', scores.subset], items.groups)) AS subset,
         scores.metric, scores.item_id, scores.value, scores.weight, scores.outcome
-    FROM scores JOIN items USING (item_id)
+    FROM (FROM scores UNION ALL BY NAME FROM over_repeats) scores JOIN items USING (item_id)
     UNION ALL
     SELECT
         unnest(list_concat(instruction_groups(instruction_id), groups)),
         'instruction_' || verdict, item_id, passed::INTEGER, 1, outcome
-    FROM verdicts JOIN (SELECT DISTINCT item_id, outcome FROM scores) USING (item_id)
+    FROM verdicts JOIN (SELECT DISTINCT item_id, variant, outcome FROM scores) USING (item_id, variant)
     UNION ALL
     SELECT
         unnest(list_distinct(flatten(list(instruction_groups(instruction_id))))),
         'prompt_' || verdict, item_id, bool_and(passed)::INTEGER, 1, outcome
-    FROM verdicts JOIN (SELECT DISTINCT item_id, outcome FROM scores) USING (item_id)
-    GROUP BY verdict, item_id, outcome
+    FROM verdicts JOIN (SELECT DISTINCT item_id, variant, outcome FROM scores) USING (item_id, variant)
+    GROUP BY verdict, item_id, variant, outcome
 ),
 
 -- Sums are decimal, so that a result does not depend on the order in which threads add.
@@ -31,10 +79,12 @@ questions AS (
         subset, metric,
         sum((value * weight)::DECIMAL(28, 14)) AS points,
         sum(weight) AS n,
+        sum(weight * (value IS NOT NULL)::INTEGER) AS n_rated,  -- less those that await a verdict
         sum(weight * (outcome <> 'answered')::INTEGER) AS n_unanswered,
         sum(weight * (outcome = 'refused')::INTEGER) AS n_refused,
         sum(weight * (outcome = 'invalid')::INTEGER) AS n_invalid,
-        (sum(sum((value * weight)::DECIMAL(28, 14))) OVER pool)::DOUBLE / sum(sum(weight)) OVER pool AS mean
+        (sum(sum((value * weight)::DECIMAL(28, 14))) OVER pool)::DOUBLE
+            / sum(sum(weight * (value IS NOT NULL)::INTEGER)) OVER pool AS mean
     FROM observations
     GROUP BY subset, metric, item_id
     WINDOW pool AS (PARTITION BY subset, metric)
@@ -44,9 +94,9 @@ means AS (
     SELECT
         subset, metric, mean AS value, count(*) AS n_items,
         sum(COLUMNS('^n$|^n_'))::BIGINT,
-        bool_and(questions.n = 1 AND points IN (0, 1)) AS is_binomial,
-        sum(((points::DOUBLE - mean * questions.n) ** 2)::DECIMAL(38, 18))::DOUBLE / sum(questions.n) ** 2
-            * count(*) / greatest(count(*) - 1, 1) AS variance
+        bool_and(questions.n = 1 AND points IN (0, 1)) AS is_binomial, count(points) AS rated_items,
+        sum(((points::DOUBLE - mean * questions.n_rated) ** 2)::DECIMAL(38, 18))::DOUBLE / sum(questions.n_rated) ** 2
+            * count(points) / greatest(count(points) - 1, 1) AS variance
     FROM questions
     GROUP BY subset, metric, mean
 ),
@@ -100,7 +150,7 @@ estimates AS (
 
 intervals AS MATERIALIZED (
     SELECT *, wilson_bound(value, size, -1) AS ci_low, wilson_bound(value, size, 1) AS ci_high
-    FROM (SELECT *, if(is_binomial, n_items, effective_n(value, variance, n_items)) AS size FROM estimates)
+    FROM (SELECT *, if(is_binomial, rated_items, effective_n(value, variance, rated_items)) AS size FROM estimates)
 ),
 
 -- Price and Bonett's interval for a mean of proportions: the subsets share about four more observations, half
@@ -119,7 +169,7 @@ tasks AS (
 macro_means AS (
     SELECT
         metric, sum(COLUMNS('^n$|^n_'))::BIGINT,
-        avg(value ORDER BY subset) AS mean,
+        if(count(value) = count(*), avg(value ORDER BY subset), NULL) AS mean,
         avg(adjusted ORDER BY subset) AS centre,
         1.959963984540054 / count(*)
             * sqrt(sum(adjusted * (1 - adjusted) / (size + added - removed) ORDER BY subset)) AS margin,
@@ -129,6 +179,11 @@ macro_means AS (
     GROUP BY metric
 )
 
-SELECT subset, metric, value, ci_low, ci_high, n, n_unanswered, n_refused, n_invalid, n_items
+-- A verdict that has yet to come could be anything, so the interval makes room for the lowest and the highest.
+SELECT
+    subset, metric, value,
+    CASE WHEN value IS NOT NULL THEN ci_low * (n_rated / n) END AS ci_low,
+    CASE WHEN value IS NOT NULL THEN ci_high * (n_rated / n) + (n - n_rated) / n END AS ci_high,
+    n, n_unanswered, n_refused, n_invalid, n_items
 FROM (FROM intervals UNION ALL BY NAME SELECT *, 'macro' AS subset, mean AS value FROM macro_means)
 ORDER BY metric, subset

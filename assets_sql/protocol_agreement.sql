@@ -1,6 +1,6 @@
 -- Whether one model picks the same options under two protocols. One row per model, shot count and two benchmark
--- entries that read the same dataset, over the items that they share, unrotated. It is a description: nothing
--- is tested across protocols.
+-- entries that read the same dataset, over the items that they share, unrotated and in their first repeat.
+-- It is a description: nothing is tested across protocols.
 --
 -- @benchmark_a: The first entry.
 -- @protocol_a: Its protocol.
@@ -30,7 +30,7 @@ picks AS MATERIALIZED (
     JOIN (
         SELECT benchmark, item_id, gold, hash(question, choices) AS content FROM items WHERE len(choices) > 0
     ) USING (benchmark, item_id)
-    WHERE rotation = 0 AND metric IN ('accuracy', 'sva')
+    WHERE rotation = 0 AND repeat = 0 AND metric IN ('accuracy', 'sva')
 ),
 
 confusion AS MATERIALIZED (

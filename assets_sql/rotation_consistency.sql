@@ -13,7 +13,7 @@ WITH rotating AS (
 
 questions AS (
     SELECT
-        model, benchmark, shots, subset, item_id, wording,
+        model, benchmark, shots, subset, item_id, wording, repeat,
         avg(value) FILTER (metric = 'accuracy') AS mean,
         max(value) FILTER (metric = 'accuracy' AND rotation = 0) AS unrotated,
         min(value) FILTER (metric = 'accuracy') AS worst,
@@ -29,7 +29,7 @@ SELECT
     avg(unrotated) AS accuracy_unrotated,
     avg(worst) AS accuracy_every_rotation,
     avg(is_consistent::INTEGER) AS consistency,
-    count_if(wording = 0)::BIGINT AS n_items,
+    count_if(wording = 0 AND repeat = 0)::BIGINT AS n_items,
     is_sample
 FROM questions JOIN current_cells USING (model, benchmark, shots)
 GROUP BY model, benchmark, shots, protocol, is_sample, ROLLUP (questions.subset)

@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import closing, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
@@ -135,3 +135,21 @@ def wait_until(condition, what, seconds=180):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
         time.sleep(0.1)
     return found
+
+
+def build(folder, cells=None):
+    """Makes what is outdated through the stages alone, which is quicker than a run. A cell may fail."""
+    from korbench_dagster.core.errors import KorbenchError
+    from korbench_dagster.pipeline.materialization import materialize
+    from korbench_dagster.pipeline.plan import Planner
+    from korbench_dagster.pipeline.stages import STAGES
+    from korbench_dagster.pipeline.work import Work
+    from korbench_dagster.project import Project
+
+    folder.save()
+    with closing(Work(Project(folder.root))) as work:
+        for cell in cells or work.project.cells():
+            with suppress(KorbenchError):
+                for stage in Planner(work.project).cell(cell).stages:
+                    materialize(work, STAGES[stage], cell)
+    return folder

@@ -259,6 +259,10 @@ class Benchmark(ABC, Generic[S]):
     def scale_top(self) -> float | None:
         return self.judging.scale_top if self.judging else None
 
+    def values_from_sql(self, scores: Any, items: Any) -> Any:
+        """For one with `scoring_sql`: its Arrow table of scores, with the values filled in."""
+        raise NotImplementedError
+
     def _own_scorer(self) -> Scorer | None:
         return None if type(self).scorer is Benchmark.scorer else self.scorer
 

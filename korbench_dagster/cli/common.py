@@ -21,7 +21,7 @@ ProjectOption = Annotated[
 ]
 ModelOption = Annotated[list[str] | None, typer.Option("--model", "-m", help="Only this model. Repeatable.")]
 BenchmarkOption = Annotated[
-    list[str] | None, typer.Option("--benchmark", "-b", help="Only this benchmark. Repeatable.")
+    list[str] | None, typer.Option("--benchmark", "-b", help="Only this benchmark or suite. Repeatable.")
 ]
 ShotsOption = Annotated[
     list[int] | None, typer.Option("--shots", "-s", help="Only this shot count. Repeatable.")
@@ -67,16 +67,20 @@ def open_results(folder: Path | None, *, may_be_empty: bool = False) -> "duckdb.
 def select_cells(
     project: "Project", models: list[str] | None, benchmarks: list[str] | None, shots: list[int] | None
 ) -> list["Cell"]:
-    """A glob's own name selects all of its checkpoints."""
+    """A glob's own name selects all of its checkpoints, and a suite's name all of its members."""
     from korbench_dagster.readers import compose_hangul
 
     models = [compose_hangul(name) for name in models or ()]
+    suites = project.config.suites
+    members = {member for name in benchmarks or () for member in suites.get(compose_hangul(name), ())}
+    named = [name for name in benchmarks or () if compose_hangul(name) not in suites]
+    benchmarks = named + [member.benchmark for member in members]
     known_models = {
         *project.models,
         *(name.partition("@")[0] for name in project.models),
         *project.empty_globs,
     }
-    filters = (("model", models, known_models), ("benchmark", benchmarks, project.benchmarks))
+    filters = (("model", models, known_models), ("benchmark", benchmarks, [*project.benchmarks, *suites]))
     for noun, given, known in filters:
         for name in given or ():
             if name not in known:
@@ -93,6 +97,6 @@ def select_cells(
         cell
         for cell in project.cells()
         if (not models or {cell.model, cell.model.partition("@")[0]} & set(models))
-        and (not benchmarks or cell.benchmark in benchmarks)
+        and (not benchmarks or cell.benchmark in named or (cell.benchmark, cell.shots) in members)
         and (not shots or cell.shots in shots)
     ]

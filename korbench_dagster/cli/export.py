@@ -17,6 +17,7 @@ from korbench_dagster.cli.common import (
     select_cells,
 )
 from korbench_dagster.cli.terminal import note, say, warn
+from korbench_dagster.core.errors import KorbenchError, suggest
 
 if TYPE_CHECKING:
     from korbench_dagster.project import Project
@@ -50,6 +51,10 @@ def export(
             "Parquet file the leaderboard.",
         ),
     ] = None,
+    suite: Annotated[
+        str | None,
+        typer.Option(help="Only this suite. As Markdown, the default, it is a model card's table."),
+    ] = None,
     no_item_text: NoItemTextOption = False,
     model: ModelOption = None,
     benchmark: BenchmarkOption = None,
@@ -57,10 +62,28 @@ def export(
     project: ProjectOption = None,
 ) -> None:
     """Write the results to files, with what is needed to repeat them."""
+    from korbench_dagster.readers import compose_hangul
     from korbench_dagster.results.export import writing
 
     output = output and output.expanduser()
-    name, opened = writing.format_of(output_format, output), open_project(project)
+    name, opened = (
+        writing.format_of(output_format, output, "markdown" if suite else "csv"),
+        open_project(project),
+    )
+    if suite is not None:
+        suite = compose_hangul(suite)
+        if suite not in opened.config.suites:
+            raise KorbenchError(
+                f"korbench.yaml has no suite '{suite}'. {suggest(suite, opened.config.suites)}"
+            )
+        if benchmark or shots:
+            raise KorbenchError(
+                "A suite names its own benchmarks and shots. Leave out --benchmark and --shots."
+            )
+        benchmark = [suite]
+        if name == "markdown" and not table:
+            _export_card(opened, suite, model, output or opened.root / writing.FOLDER)
+            return
     with open_selection(opened, model, benchmark, shots, no_item_text) as selection:
         written = writing.export(opened, selection, name, output, table or [])
         for path in written if name == "csv" else ():
@@ -78,6 +101,17 @@ def export(
         if others:
             listed = ", ".join(others[:3]) + (", ..." if len(others) > 3 else "")
             warn(f"{folder} also holds {listed}, which this export did not write. They may hold item text.")
+
+
+def _export_card(project: "Project", suite: str, models: list[str] | None, output: Path) -> None:
+    from korbench_dagster.results.export.model_card import write_card
+
+    path = output if output.suffix and not output.is_dir() else output / f"{suite}.md"
+    with open_selection(project, models, [suite], None, no_item_text=False) as selection:
+        card = write_card(project, selection, suite, path)
+    say(f"Wrote {path}")
+    for mean in (mean for mean in card.means if mean["lacking"]):
+        warn(f"{mean['model']} has no mean, since it has no current result on {', '.join(mean['lacking'])}.")
 
 
 @contextmanager

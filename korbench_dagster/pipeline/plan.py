@@ -167,6 +167,8 @@ class Planner:
         stored = self.project.store.load(stage.key(cell))
         if stored is None:
             return self._absent(stage, cell)  # No need to look at the weights.
+        if not stored.inputs:
+            return Outdated(stage.name, "korbench's version changed")
         changed = inputs.changes(stored.inputs, self.inputs_of(stage, cell, upstream))
         return Outdated(stage.name, _changed(changed)) if changed else stored
 

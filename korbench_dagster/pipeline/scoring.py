@@ -3,19 +3,16 @@
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from korbench_dagster.core.files import sql_text
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.core.records import Score
 from korbench_dagster.pipeline.facts import ScoreFacts
 from korbench_dagster.pipeline.judging import load_verdicts
 from korbench_dagster.pipeline.prediction import address_of, load_cases
 from korbench_dagster.scorers.base import Case
-from korbench_dagster.warehouse.schema import arrow_schema, build_table
+from korbench_dagster.warehouse.schema import build_table
 from korbench_dagster.warehouse.store import Result
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from korbench_dagster.pipeline.work import Step, Work
 
 
@@ -31,9 +28,9 @@ def score(work: "Work", step: "Step") -> Result[ScoreFacts]:
         rows += _rows(case, judged)
         checks += [vars(check) | address_of(case.request) for check in judged.checks]
     constants = {**step.cell._asdict(), "protocol": protocol, "is_sample": step.curated.facts["is_sample"]}
-    table = build_table("scores", rows, **constants, **({"value": None} if benchmark.scoring_sql else {}))
+    table = build_table("scores", rows, **constants)
     if benchmark.scoring_sql:
-        table = _values_from_sql(benchmark.scoring_sql, table, store.get(step.curated.files["items"]))
+        table = benchmark.values_from_sql(table, store.get(step.curated.files["items"]))
     files = {"scores": store.put(table)}
     if checks:
         files["instruction_checks"] = store.put(build_table("instruction_checks", checks, **constants))
@@ -53,16 +50,3 @@ def _rows(case: Case, judged: Score) -> list[dict[str, Any]]:
         shared | {"metric": metric, "value": value, "weight": judged.weights.get(metric, 1)}
         for metric, value in judged.values.items()
     ]
-
-
-def _values_from_sql(name: str, answers: "pa.Table", items: "pa.Table") -> "pa.Table":
-    from korbench_dagster.warehouse.database import run_step
-
-    schema = arrow_schema("scores")
-    table = run_step(sql_text(f"steps/{name}"), {"answers": answers, "items": items})
-    # A fixed order keeps the file, and so the version, the same for the same values.
-    return (
-        table.select(schema.names)
-        .cast(schema)
-        .sort_by([(c, "ascending") for c in ("item_id", "variant", "metric")])
-    )

@@ -55,6 +55,11 @@ def publish(project: Project) -> Publication:
         curated = {name: found for name in project.benchmarks if (found := store.load(("curated", name)))}
         files = _stored_files(project, curated, plans)
         rows = {"cells": [_cell_row(plan, curated) for plan in plans], "models": _model_rows(project)}
+        rows["suite_members"] = [
+            {"suite": suite, "place": place, **member._asdict()}
+            for suite, members in project.config.suites.items()
+            for place, member in enumerate(members)
+        ]
         sql = [
             *sorted(SQL_FOLDER.rglob("*.sql")),
             *sorted(project.root.glob("sql/[!.]*.sql")),

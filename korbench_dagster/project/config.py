@@ -19,12 +19,14 @@ from korbench_dagster.benchmarks.base import AnyBenchmark
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.settings import Settings
 from korbench_dagster.project.registry import backend_class, benchmark_class
+from korbench_dagster.project.suites import Member, implied_benchmarks, read_suite
 from korbench_dagster.readers import compose_hangul
 
 CONFIG_NAME = "korbench.yaml"
 # Names become partition keys, asset keys, views and folders.
 _MODEL_NAME = r"\w(?:[\w=+-]|\.(?!\.)){0,63}", "letters, digits and _ - . = +"
 _BENCHMARK_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "ASCII letters, digits, _ and -"
+_SECTIONS = ("models", "benchmarks", "suites")
 T = TypeVar("T", bound=Settings)
 
 
@@ -33,6 +35,7 @@ class _Document(Settings):
     shots: tuple[int, ...] = (0,)
     models: dict[str, Any] = field(default_factory=dict)
     benchmarks: dict[str, Any] = field(default_factory=dict)
+    suites: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Config:
     models: Mapping[str, ModelSettings]
     benchmarks: Mapping[str, AnyBenchmark]
     shots: Mapping[str, tuple[int, ...]]  # by benchmark
+    suites: Mapping[str, tuple[Member, ...]] = field(default_factory=dict)
 
 
 def load_config(root: Path) -> Config:
@@ -57,6 +61,10 @@ def load_config(root: Path) -> Config:
 
 def _interpret(document: _Document) -> Config:
     _check_names("models", document.models, *_MODEL_NAME)
+    document.benchmarks.update(
+        {name: {} for name in implied_benchmarks(document.suites) if name not in document.benchmarks}
+    )
+    _check_names("suites", document.suites, *_MODEL_NAME)
     _check_names("benchmarks", document.benchmarks, *_BENCHMARK_NAME)
     models = {name: _model(name, entry) for name, entry in document.models.items()}
     benchmarks = {name: _benchmark(name, entry) for name, entry in document.benchmarks.items()}
@@ -72,7 +80,8 @@ def _interpret(document: _Document) -> Config:
             is_real = backend_class(entry.backend).cached
             if not is_real and (setting == "answer_matcher" or entry.backend == "baseline"):
                 raise KorbenchError(f"{where}: '{model}' cannot read replies. Use a real model.")
-    return Config(models, benchmarks, shots)
+    suites = {name: read_suite(name, listed, shots) for name, listed in document.suites.items()}
+    return Config(models, benchmarks, shots, suites)
 
 
 def _model(name: str, entry: Any) -> ModelSettings:
@@ -175,14 +184,10 @@ def _parse(content: bytes) -> Any:
         raise KorbenchError(
             "the file must hold the keys `models` and `benchmarks`. `korbench init` writes an example."
         )
-    for section in ("models", "benchmarks"):
+    for section in _SECTIONS:
         if isinstance(document.get(section), dict):
             document[section] = {compose_hangul(name): entry for name, entry in document[section].items()}
-    return {
-        key: value
-        for key, value in document.items()
-        if value is not None or key not in ("models", "benchmarks")
-    }
+    return {key: value for key, value in document.items() if value is not None or key not in _SECTIONS}
 
 
 @cache

@@ -31,7 +31,7 @@ def upgrade(
             if store.format_version == 1:
                 _merge_spellings(store)
                 _note_checkpoints(store, lock, entries)
-                _nest_cell_rows(store)
+                _rewrite_records(store)
                 store.write_format(upgraded_from=1, short_caps=sorted(_thinking_cells(store, backends)))
 
 
@@ -55,7 +55,11 @@ def _merge_spellings(store: Store) -> None:
                     cache.take_over_former()
 
 
-def _nest_cell_rows(store: Store) -> None:
+def _rewrite_records(store: Store) -> None:
+    """Its fingerprints were made another way, and would name causes that never were."""
+    for key in (*store.keys("curated", "*"), *store.keys("predictions", "*", "*", "*")):
+        if result := store.load(key):
+            store.save(key, replace(result, inputs={}))
     for key in store.keys("metrics", "*", "*", "*"):
         if (result := store.load(key)) and "cell" not in result.facts:
             store.save(

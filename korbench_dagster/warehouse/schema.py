@@ -239,6 +239,15 @@ BASE_TABLES = {
             "step": ("BIGINT", "The checkpoint's training step."),
         },
     ),
+    "suite_members": BaseTable(
+        "One row per benchmark of a suite in korbench.yaml.",
+        {
+            "suite": ("VARCHAR", "The suite's name in korbench.yaml."),
+            "benchmark": _CELL["benchmark"],
+            "shots": _CELL["shots"],
+            "place": ("INTEGER", "Its place in the suite's list, from 0."),
+        },
+    ),
     "ratings": BaseTable(
         "One row per rating that a person gave on a blind sheet in the project's ratings/ folder.",
         {

@@ -9,7 +9,7 @@ import pyarrow as pa
 from korbench_dagster.warehouse import database
 from korbench_dagster.warehouse.schema import build_table
 from korbench_dagster.warehouse.sql_assets import built_in
-from tests.assets_sql.results import ASSETS, CELL_FLAGS, item
+from tests.assets_sql.results import ASSETS, CELL_FLAGS, Results, item
 
 
 def right_or_wrong(random, levels, shape, variants=1):
@@ -26,6 +26,13 @@ def right_or_wrong(random, levels, shape, variants=1):
 
 def wordings(random, levels, shape):
     return right_or_wrong(random, levels, shape, variants=5)
+
+
+def repeats(random, levels, shape):
+    """Most questions are nearly always right or nearly always wrong, as with a sampling model."""
+    chances = (random.beta(0.5 * level, 0.5 * (1 - level), (*shape, 1)) for level in levels)
+    draws = [1.0 * (random.random((*shape, 8)) < chance) for chance in chances]
+    return [(draw, np.ones(draw.shape, int)) for draw in draws]
 
 
 def sub_instructions(random, levels, shape):
@@ -57,6 +64,8 @@ SCENARIOS = {
     "1 to 3 sub-instructions, 100 prompts": Scenario(sub_instructions, (0.6, 0.5), (100,)),
     "1 to 3 sub-instructions, 25 prompts, near 100%": Scenario(sub_instructions, (0.95, 0.9), (25,)),
     "5 wordings, 40 questions": Scenario(wordings, (0.6, 0.5), (40,)),
+    "8 repeats, 30 questions": Scenario(repeats, (0.6, 0.5), (30,)),
+    "8 repeats, 100 questions, near 100%": Scenario(repeats, (0.92, 0.88), (100,)),
     "Survey shares, 5 wordings, 40 questions": Scenario(survey_shares, (0.28, 0.25), (40,)),
     "Macro mean, subsets of 20, 40 and 100": Scenario(right_or_wrong, (0.7, 0.6), (20, 40, 100)),
     "Macro mean, 30 subsets of 5": Scenario(right_or_wrong, (0.8, 0.7), (5,) * 30),
@@ -86,9 +95,44 @@ def coverage(scenario, trials, seed=0):
     return _share_holding(metrics, subset, first), _share_holding(differences, subset, first - second)
 
 
+SUITES = {
+    "Suite of 3 benchmarks, of 30, 100 and 500 questions": ((0.3, 30), (0.6, 100), (0.8, 500)),
+    "Suite of 8 benchmarks, of 50 questions each": tuple((level / 10, 50) for level in range(2, 10)),
+}
+
+
+def suite_coverage(members, trials, seed=0):
+    """Each trial is one model. Every other member has repeats."""
+    random, headlines = np.random.default_rng(seed), []
+    for place, (level, size) in enumerate(members):
+        items = build_table("items", [item(k) for k in range(size)], benchmark="b")
+        ((values, weights),) = (repeats if place % 2 else right_or_wrong)(random, [level], (trials, size))
+        tables = {"items": items, "scores": _scores("a", items, values, weights)}
+        tables["instruction_checks"] = build_table("instruction_checks", [])
+        rows = database.run_step(built_in("metrics").text, tables, {"reports_macro_f1": False}).to_pylist()
+        own = {
+            "benchmark": str(place),
+            "dataset": str(place),
+            "shots": 0,
+            "headline_metric": "m",
+        } | CELL_FLAGS
+        headlines += [
+            row | own | {"model": row["metric"], "metric": "m"} for row in rows if row["subset"] == "all"
+        ]
+    results = Results()
+    results.rows["suite_members"] = [
+        {"suite": "s", "benchmark": str(place), "shots": 0, "place": place} for place in range(len(members))
+    ]
+    results.rows["metrics"] = results.rows["cells"] = [row | {"protocol": "generate"} for row in headlines]
+    results.models = {str(trial): {} for trial in range(trials)}
+    truth = np.mean([level for level, _ in members])
+    return np.mean([row["ci_low"] <= truth <= row["ci_high"] for row in results.table("suite_scores")])
+
+
 def _scores(model, items, values, weights):
     trial, question, _ = (index.ravel() for index in np.indices(values.shape))
     constants = {"model": model, "benchmark": "b", "shots": 0, "outcome": "answered", "answer": 0}
+    constants |= dict.fromkeys(("variant", "wording", "rotation", "repeat", "turn"), 0) | {"answer_text": ""}
     return pa.table(
         {name: pa.repeat(value, values.size) for name, value in constants.items()}
         | {name: items[name].take(question) for name in ("item_id", "subset")}
@@ -104,3 +148,5 @@ def _share_holding(table, subset, truth):
 if __name__ == "__main__":
     for name, scenario in SCENARIOS.items():
         print("| {} | {:.1%} | {:.1%} |".format(name, *coverage(scenario, 5000)))
+    for name, members in SUITES.items():
+        print(f"| {name} | {np.mean([suite_coverage(members, 500, seed) for seed in range(10)]):.1%} | |")

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from korbench_dagster.project import registry
+from korbench_dagster.warehouse.store import STORE_FORMAT
 from tests.projects import ProjectFolder
 from tests.scripted_server import ScriptedServer
 from tests.upgrades.store_project import reply
@@ -62,6 +63,10 @@ def test_it_opens_whole_and_reruns_with_no_call_and_the_same_numbers(unpack, ver
         assert_same(project, table, OF_THE_MOMENT)
     assert project.sql("SELECT DISTINCT turn FROM predictions") == [{"turn": 0}]
     assert {row["model_calls"] for row in project.status().values()} == {0}
+    assert (
+        version == STORE_FORMAT
+        or project.status()["api", "exam", 0]["reason"] == "korbench's version changed"
+    )
     project.korbench("gc")
     text = project.run().text
     assert " 0 model calls." in text or "Everything is up to date" in text

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from korbench_dagster.benchmarks.base import Listing
 from korbench_dagster.benchmarks.choice import EMPTY_TEXT, ChoiceBenchmark
@@ -13,6 +13,7 @@ from korbench_dagster.benchmarks.kornat import layout, prompts, scale
 from korbench_dagster.benchmarks.kornat.distribution import parse_distribution
 from korbench_dagster.benchmarks.own_files import OwnFiles, OwnFileSettings
 from korbench_dagster.benchmarks.split_dataset import FileSettings
+from korbench_dagster.core.files import sql_text
 from korbench_dagster.core.records import Item, Protocol, Request, Response, Score
 from korbench_dagster.core.settings import require
 from korbench_dagster.readers import ReadOptions, compose_hangul
@@ -62,6 +63,14 @@ class Opinions(ChoiceBenchmark[S]):
         return replace(
             super().score(item, request, response, protocol), values=dict.fromkeys(METRICS, math.nan)
         )
+
+    def values_from_sql(self, scores: Any, items: Any) -> Any:
+        from korbench_dagster.warehouse.database import run_step
+
+        table = run_step(sql_text(f"steps/{self.scoring_sql}"), {"answers": scores, "items": items})
+        # A fixed order keeps the file, and so the version, the same for the same values.
+        order = [(column, "ascending") for column in ("item_id", "variant", "metric")]
+        return table.select(scores.column_names).cast(scores.schema).sort_by(order)
 
 
 class KornatSocial(Opinions[FileSettings]):

@@ -35,7 +35,7 @@ _BY_SUFFIX |= {".markdown": "markdown", ".db": "duckdb", ".ddb": "duckdb", ".pq"
 _NOT_WRITTEN = {".xlsx", ".xls", ".jsonl", ".tsv", ".txt", ".html", ".pdf", ".zip", ".yaml", ".sqlite"}
 
 
-def format_of(given: str | None, output: Path | None) -> str:
+def format_of(given: str | None, output: Path | None, usual: str = "csv") -> str:
     suffix = output.suffix.lower() if output and not output.is_dir() else ""
     implied = _BY_SUFFIX.get(suffix)
     if suffix in _NOT_WRITTEN:
@@ -45,7 +45,7 @@ def format_of(given: str | None, output: Path | None) -> str:
         )
     if given and implied and given != implied:
         raise KorbenchError(f"--format is {given}, but {output} is named like {implied}. Change one of them.")
-    return given or implied or "csv"
+    return given or implied or usual
 
 
 def export(
