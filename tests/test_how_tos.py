@@ -35,6 +35,7 @@ def run(command, folder, packages):
         ("own-benchmarks.md", "Build a vocabulary test"),
         ("short-answers.md", "Add short-answer questions"),
         ("extending.md", "Add a benchmark type and a back end"),
+        ("extending.md", "Ask and score in your own way"),
     ],
 )
 def test_how_to(tmp_path, page, heading):
