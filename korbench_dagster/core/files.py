@@ -5,12 +5,16 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-# The repository's assets_sql/, which is installed inside the package.
-SQL_FOLDER = Path(str(files("korbench_dagster.assets_sql")))
+# The repository's assets_sql/, which is installed inside the package. The GPU tests run without installing.
+_SQL_PACKAGE = "korbench_dagster.assets_sql"
+SQL_FOLDER = (
+    Path(str(files(_SQL_PACKAGE))) if find_spec(_SQL_PACKAGE) else Path(__file__).parents[2] / "assets_sql"
+)
 PARTIAL_SUFFIX = ".partial"
 
 
