@@ -21,7 +21,7 @@ class ReportConfig(dg.Config):
 
 
 @dg.asset(
-    deps=[WAREHOUSE, *sorted(set(READS) - set(BASE_TABLES))],
+    deps=[WAREHOUSE, *sorted({*READS, "suite_scores"} - set(BASE_TABLES))],
     group_name="results",
     kinds={"html"},
     description=f"{FILE_NAME}: the results as one page that works offline.",

@@ -24,6 +24,12 @@ class CardLine:
         }
         return {name: list(dict.fromkeys(values)) for name, values in aspects.items() if values}
 
+    def described(self) -> list[str]:
+        """Its shots and settings in words, without the metric."""
+        words = {"protocol": "{}", "prompt": "prompt {}", "repeats": "{} repeats", "judge": "judged by {}"}
+        own = [words[name].format(" or ".join(of)) for name, of in self.settings().items() if name in words]
+        return [f"{self.shots}-shot", *own]
+
 
 @dataclass(frozen=True)
 class Card:

@@ -1,47 +1,18 @@
 import csv
-from contextlib import contextmanager
 
 import pytest
 
 from tests.programs import chromium_page
 from tests.reference import reference
 from tests.replays import write_lines
+from tests.report.browsing import card, column, found, unfolded, watched
 from tests.report.lab import HOSTILE, HOSTILE_SUBSET
 from tests.report.real_replies import CODES, real_project
 
 
-@contextmanager
 def opened(project, **options):
-    """Fails if the page asks for anything but itself, logs an error, or runs a reply's script."""
     project.korbench("report")
-    address, requests, errors = (project.root / "report.html").as_uri(), [], []
-    with chromium_page(offline=True, **options) as page:
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
-        yield page
-        assert page.evaluate("window.ran") is None
-        assert (requests, errors) == ([address], [])
-
-
-def card(page, benchmark, title):
-    return page.locator(f"#benchmark-{benchmark} > *").filter(has=page.locator("h3", has_text=title)).first
-
-
-def column(block, selector):
-    return block.locator(f"tbody {selector}").all_text_contents()
-
-
-def unfolded(page, place=0):
-    entry = page.locator("#list > details").nth(place)
-    entry.locator("summary").click()
-    entry.locator(".detail").wait_for()
-    return entry
-
-
-def found(page):
-    return int(page.locator("#found").inner_text().split()[0].replace(",", ""))
+    return watched(project.root / "report.html", **options)
 
 
 def check_hostile_replies(page, model):
@@ -115,7 +86,7 @@ def test_scores_match_the_tables_and_lead_to_their_responses(lab):
         categories = card(page, "kite", "By instruction category").locator("tr", has_text="middle")
         assert categories.locator("td a").all_inner_texts() == ["0.0", "100.0"]
         categories.locator("[data-subset='category:punctuation']").click()
-        assert found(page) == 1 and "partly right" in page.locator("#list").inner_text()
+        assert found(page) == 1 and page.locator("#list .mark").first.inner_text() == "right"
         assert unfolded(page).locator("tr", has_text="no_comma").inner_text().count("pass") == 3
 
 

@@ -73,12 +73,6 @@ def _figure(row: Row, scale_top: float | None) -> str:
 
 
 def _setting(line: CardLine) -> str:
-    words = {
-        "metric": "{}",
-        "protocol": "{}",
-        "prompt": "prompt {}",
-        "repeats": "{} repeats",
-        "judge": "judged by {}",
-    }
-    parts = [words[name].format(" or ".join(values)) for name, values in line.settings().items()]
-    return as_text(", ".join([f"{line.shots}-shot", *parts]))
+    shots, *others = line.described()
+    metric = " or ".join(line.settings().get("metric", ()))
+    return as_text(", ".join(filter(None, [shots, metric, *others])))

@@ -3,20 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 
+from korbench_dagster.results.marks import scale_of
 from korbench_dagster.results.report import parts, rankings
-from korbench_dagster.results.report.parts import (
-    Entry,
-    Limits,
-    Link,
-    Table,
-    label,
-    metric_name,
-    percent,
-    span,
-)
-from korbench_dagster.results.report.results import Board, Results
+from korbench_dagster.results.report.parts import Entry, Limits, Table, label, metric_name, percent, span
+from korbench_dagster.results.report.results import Board, Results, heat_entry
 from korbench_dagster.results.selection import Row
 
+_REPEATS_NOTE = (
+    "pass@k is the chance that one of k samples is right. The majority vote takes the commonest answer. "
+    "The other metrics are means over the repeats."
+)
 _KITE_NOTE = (
     "Strict and loose are KITE's own scorer. Corrected is korbench's reading of what the Korean says."
 )
@@ -27,13 +23,13 @@ def breakdowns(results: Results, board: Board, limits: Limits) -> Iterator[Table
     cells = board.cells[: limits.rows]  # The leaderboard has counted those that are cut.
     found = [{(row["subset"], row["metric"]): row for row in results.of_cell("metrics", c)} for c in cells]
     metrics: dict[str, list[str]] = {}
-    for subset, metric in sorted({key for rows in found for key in rows}):
+    for subset, metric in sorted({key for rows in found for key in rows}, key=_in_order):
         metrics.setdefault(subset, []).append(metric)
 
     def heat_map(title: str, columns: dict[tuple[str, str], str], note: str, folded: bool) -> Table:
         keys = list(columns)[: limits.count("columns of heat maps", len(columns), limits.columns)]
         rows = [
-            [results.name(cell), *(_entry(cell, own.get(key)) for key in keys)]
+            [results.name(cell), *(heat_entry(cell, own[key]) if key in own else Entry("–") for key in keys)]
             for cell, own in zip(cells, found, strict=True)
         ]
         headings = ["Model", *(columns[key] for key in keys)]
@@ -44,7 +40,7 @@ def breakdowns(results: Results, board: Board, limits: Limits) -> Iterator[Table
         chosen = {s: board.metric if board.metric in metrics[s] else metrics[s][0] for s in subsets}
         return {(s, m): name(s) + f"\n{metric_name(m)}" * (m != board.metric) for s, m in chosen.items()}
 
-    note = f"{metric_name(board.metric)} in percent, with its 95% interval."
+    note = f"{metric_name(board.metric)} {parts.unit(board.top)}, with its 95% interval."
     note = note[0].upper() + note[1:]
     tasks = [subset for subset in metrics if subset not in ("all", "macro") and ":" not in subset]
     if len(tasks) > 1:
@@ -59,21 +55,19 @@ def breakdowns(results: Results, board: Board, limits: Limits) -> Iterator[Table
             title = _GROUPINGS.get(prefix, prefix) if board.metric.startswith("instruction") else prefix
             yield heat_map(f"By {title}", columns, note, folded=not is_main)
     if len(metrics["all"]) > 1 and board.metric != "sva":
-        columns = {("all", metric): metric_name(metric) for metric in metrics["all"]}
-        is_kite = ("all", "instruction_corrected") in columns
-        yield heat_map("Every metric", columns, _KITE_NOTE if is_kite else "", folded=False)
+        columns = {("all", metric): _heading(cells[0], metric) for metric in metrics["all"]}
+        notes = {"instruction_corrected": _KITE_NOTE, "pass_at_1": _REPEATS_NOTE}
+        note = "\n".join(text for metric, text in notes.items() if metric in metrics["all"])
+        yield heat_map("Every metric", columns, note, folded=False)
 
 
-def _entry(cell: Row, row: Row | None) -> Entry:
-    if row is None:
-        return Entry("–")
-    return Entry(
-        percent(row["value"]),
-        span(row["ci_low"], row["ci_high"]),
-        f"n = {row['n']:,}; {row['n_unanswered']:,} unanswered",
-        "unranked" if cell["rank"] is None else parts.heat(row["value"]),
-        link=Link(cell["number"], None if row["subset"] in ("all", "macro") else row["subset"]),
-    )
+def _in_order(key: tuple[str, str]) -> list[object]:
+    return [parts.in_natural_order(part) for part in key]
+
+
+def _heading(cell: Row, metric: str) -> str:
+    top = scale_of(cell, metric)
+    return metric_name(metric) + f"\n{parts.unit(top)}" * bool(top)
 
 
 def survey_baselines(results: Results, board: Board, limits: Limits) -> Iterator[Table]:
@@ -92,7 +86,7 @@ def survey_baselines(results: Results, board: Board, limits: Limits) -> Iterator
                 [
                     Entry(style="rank"),
                     results.name(cell),
-                    Entry(percent(row["mean"]), span(row["ci_low"], row["ci_high"]), style="score"),
+                    Entry(percent(row["mean"]), span(row), style="score"),
                     rankings.plotted(row["mean"], row, top),
                     Entry(f"±{percent(row['spread'])}", parts.counted(len(row["by_wording"]), "wording")),
                 ]
@@ -116,21 +110,24 @@ def published(results: Results, benchmark: str, limits: Limits) -> Iterator[Tabl
     notes = list(dict.fromkeys(f"{row['source']}. {row['note']}" for row in found if row["source"]))
     own, theirs = (
         sorted(
-            (line for key, line in lines.items() if key[0] == origin), key=lambda x: x[0]["model"].casefold()
+            (line for key, line in lines.items() if key[0] == origin),
+            key=lambda line: results.in_order(line[0]["model"]),
         )
         for origin in ("project", "published")
     )
-    rows = []
+    rows, any_own = [], results.cell(own[0][0])
     for line in (*own[: limits.count("rows beside published results", len(own))], *theirs):
         first, values = line[0], {(row["subset"], row["metric"]): row["value"] for row in line}
         cited = sorted({notes.index(f"{row['source']}. {row['note']}") + 1 for row in line if row["source"]})
         setting = [f"{first['shots']}-shot" if first["shots"] is not None else "", first["protocol"]]
-        style = "published" if cited else ""
+        below, style = " · ".join(filter(None, setting)), "published" * bool(cited)
         rows.append(
             [
-                Entry(first["model"], " · ".join(filter(None, setting)), style=f"label model {style}"),
+                Entry(first["model"], below, style="label model published")
+                if cited
+                else results.name(results.cell(first), below),
                 label(f"published {cited}" if cited else "this project"),
-                *(Entry(percent(values.get(key)), style=style) for key in keys),
+                *(Entry(percent(values.get(key), scale_of(any_own, key[1])), style=style) for key in keys),
             ]
         )
     columns = ["Model", "Origin", *(f"{subset}\n{metric_name(metric)}" for subset, metric in keys)]

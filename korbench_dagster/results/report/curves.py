@@ -1,120 +1,149 @@
-"""Scores against shots, training steps and model size. Only current results are drawn."""
+"""Scores against shots, training steps and model size. A line joins only current results."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from operator import itemgetter
 
+from korbench_dagster.results.marks import scale_of
 from korbench_dagster.results.report import parts
-from korbench_dagster.results.report.parts import Charts, Limits, Panel, Point, percent, signed, span
+from korbench_dagster.results.report.parts import (
+    Charts,
+    Entry,
+    Limits,
+    Link,
+    Panel,
+    Point,
+    percent,
+    signed,
+    span,
+)
 from korbench_dagster.results.report.results import Board, Results
 from korbench_dagster.results.selection import Row
 
 _MOST_TICKS = 6
+_MOST_OPEN = 9  # With more charts than this, their block starts folded.
 _FACTORS = {"parameters": "parameters", "korean_tokens": "Korean pretraining tokens"}
 
 
 def shot_curves(results: Results, boards: Sequence[Board], limits: Limits) -> Iterator[Charts]:
     """One small chart for each model, all on one scale. A line never joins two protocols."""
-    lines: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for cell in (cell for board in boards for cell in board.cells if cell["rank"]):
-        lines[cell["protocol"], cell["metric"]][cell["model"]].append(cell)
-    for (protocol, metric), models in lines.items():
-        curves = [cells for cells in models.values() if len(cells) > 1]
+    lines: dict[tuple[str, str, float | None], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for cell in (cell for board in boards for cell in board.cells):
+        lines[cell["protocol"], cell["metric"], scale_of(cell, cell["metric"])][cell["model"]].append(cell)
+    for (protocol, metric, top), models in lines.items():
+        curves = [models[name] for name in sorted(models, key=results.in_order) if _is_a_curve(models[name])]
         curves = curves[: limits.count("shot curves", len(curves))]
         every = [cell for cells in curves for cell in cells]
         panels = [
-            _panel(cells[0]["model"], cells, every, "shots", "shots", list(_shot_effects(results, cells)))
+            _panel(results, cells[0]["model"], cells, every, "shots", list(_shot_effects(results, cells)))
             for cells in curves
         ]
         if panels:
             note = (
-                f"Each model's {parts.metric_name(metric)} in percent, with its 95% interval. A change is "
-                "paired on the same items, and significant where Holm's adjusted p is below 0.05."
+                f"Each model's {parts.metric_name(metric)} {parts.unit(top)}, with its 95% interval. "
+                "A change is paired on the same items, and significant where Holm's adjusted p is below 0.05."
             )
-            yield Charts(f"Do shots help? · {protocol}", panels, note)
+            yield Charts(f"Do shots help? · {protocol}", panels, note, is_folded=len(panels) > _MOST_OPEN)
 
 
-def _shot_effects(results: Results, cells: Sequence[Row]) -> Iterator[str]:
-    for cell in cells[1:]:
+def _is_a_curve(cells: Sequence[Row]) -> bool:
+    return len(cells) > 1 and any(cell["value"] is not None for cell in cells)
+
+
+def _shot_effects(results: Results, cells: Sequence[Row]) -> Iterator[Entry]:
+    current = [cell for cell in cells if cell["rank"]]
+    for base, cell in product(current[:1], current[1:]):
         for row in results.of_cell("shot_effects", cell):
-            if (row["metric"], row["base_shots"]) == (cell["metric"], cells[0]["shots"]):
+            if (row["metric"], row["base_shots"]) == (cell["metric"], base["shots"]):
+                change = signed(row["difference"], scale_of(cell, cell["metric"]))
                 verdict = "significant" if row["is_significant"] else "may be noise"
-                yield f"{row['base_shots']} → {row['shots']}: {signed(row['difference'])} points, {verdict}"
+                text = f"{row['base_shots']} → {row['shots']}: {change} points, {verdict}"
+                yield Entry(text, link=Link(cell["number"], rival=base["number"]))
 
 
 def checkpoint_curves(results: Results, board: Board, limits: Limits) -> Iterator[Charts]:
     families: dict[str, list[Row]] = defaultdict(list)
-    for row in results.of_benchmark("checkpoint_curves", board.benchmark):
-        if (row["shots"], row["protocol"]) == (board.shots, board.protocol):
-            families[row["family"] or "checkpoints"].append(row)
+    for cell in board.cells:
+        for row in results.of_cell("checkpoint_curves", cell):
+            families[row["family"] or "checkpoints"].append(cell | {"step": row["step"]})
     curves = {
-        name: sorted(rows, key=lambda row: row["step"]) for name, rows in families.items() if len(rows) > 1
+        name: sorted(rows, key=itemgetter("step")) for name, rows in families.items() if _is_a_curve(rows)
     }
     every = [row for rows in curves.values() for row in rows]
-    names = list(curves)[: limits.count("checkpoint curves", len(curves))]
-    if panels := [_panel(name, curves[name], every, "step", "training step") for name in names]:
-        note = f"Each checkpoint's {parts.metric_name(board.metric)} in percent, with its 95% interval."
+    names = sorted(curves, key=parts.in_natural_order)[: limits.count("checkpoint curves", len(curves))]
+    if panels := [_panel(results, name, curves[name], every, "step") for name in names]:
+        note = f"Each checkpoint's {board.measure}, with its 95% interval."
         yield Charts(f"Along training · {board.title}", panels, note)
 
 
 def scaling(results: Results, board: Board) -> Iterator[Charts]:
-    points = [row | {"rank": c["rank"]} for c in board.cells for row in results.of_cell("scaling", c)]
+    points = [row | cell for cell in board.cells for row in results.of_cell("scaling", cell)]
     panels = []
     for trend in results.of_board("scaling_trends", board):
         factor = trend["factor"]
         if len(rows := [row for row in points if (row[factor] or 0) > 0]) > 1:
-            slope = f"Ten times as many: {_estimate(trend['slope'], trend)}, over {trend['n_models']} models"
-            panels.append(
-                _panel(f"By {_FACTORS[factor]}", rows, rows, factor, "log scale", [slope], is_log=True)
-            )
+            slope = _estimate(trend["slope"], trend, board.top)
+            told = Entry(f"Ten times as many: {slope}, over {trend['n_models']} models")
+            panels.append(_panel(results, f"By {_FACTORS[factor]}", rows, rows, factor, [told]))
     notes = ["Numbers are ranks, and orange is a Korean-focused model. A trend shows no cause."] * bool(
         panels
     )
     notes += [
         f"Korean-focused models ({row['n_korean']}) against multilingual ones ({row['n_multilingual']}): "
-        f"{_estimate(row['difference'], row)}. Sizes are not allowed for."
+        f"{_estimate(row['difference'], row, board.top)}. Sizes are not allowed for."
         for row in results.of_board("korean_focus", board)
     ]
     if notes:
         yield Charts(f"Size and Korean focus · {board.title}", panels, "\n".join(notes), is_folded=True)
 
 
-def _estimate(value: float, row: Row) -> str:
+def _estimate(value: float, row: Row, top: float | None) -> str:
     interval = "too few models for an interval"
     if row["ci_low"] is not None:
-        interval = f"95% interval {span(row['ci_low'], row['ci_high'], is_signed=True)}"
-    return f"{signed(value)} points ({interval})"
+        interval = f"95% interval {span(row, top, is_signed=True)}"
+    return f"{signed(value, top)} points ({interval})"
 
 
 def _panel(
+    results: Results,
     title: str,
-    rows: Sequence[Row],
+    cells: Sequence[Row],
     on_same_axes: Sequence[Row],
     column: str,
-    x_label: str,
-    notes: Sequence[str] = (),
-    *,
-    is_log: bool = False,
+    notes: Sequence[Entry] = (),
 ) -> Panel:
-    y, y_ticks = _score_axis(on_same_axes)
-    x, x_ticks = _amount_axis([row[column] for row in on_same_axes], math.log10 if is_log else float)
-    points = [
-        Point(
-            x(row[column]),
-            y(row["value"]),
-            y(row["ci_low"]),
-            y(row["ci_high"]),
-            f"{row['model']}, {_short(row[column])}: {percent(row['value'])} "
-            f"({span(row['ci_low'], row['ci_high'])})",
-            str(row["rank"]) if is_log else percent(row["value"]) * (len(rows) <= _MOST_TICKS),
-            bool(row.get("korean_focused")),
+    """Every chart is drawn here, from results, so that each point has its marks."""
+    is_log, top = column in _FACTORS, scale_of(cells[0], cells[0]["metric"])
+    y, y_ticks = _score_axis([cell for cell in on_same_axes if cell["value"] is not None], top or 100)
+    x, x_ticks = _amount_axis([cell[column] for cell in on_same_axes], math.log10 if is_log else float)
+    points, marked = [], defaultdict(list)
+    for cell in cells:
+        marks, amount, score = results.own_marks(cell), _short(cell[column]), percent(cell["value"], top)
+        for mark in marks:
+            marked[mark].append(f"#{cell['rank']}" if is_log else str(cell[column]))
+        if cell["value"] is None:
+            continue
+        styles = {"accented": cell.get("korean_focused"), "marked": marks, "unranked": not cell["rank"]}
+        points.append(
+            Point(
+                x(cell[column]),
+                y(cell["value"]),
+                y(cell["ci_low"]),
+                y(cell["ci_high"]),
+                title=", ".join([cell["model"], f"{amount}: {score} ({span(cell, top)})", *cell["marks"]]),
+                label=str(cell["rank"]) if is_log else score * (len(cells) <= _MOST_TICKS),
+                style=" ".join(style for style, applies in styles.items() if applies),
+                is_joined=bool(cell["rank"]) and not is_log,
+            )
         )
-        for row in rows
-    ]
-    return Panel(title, points, x_ticks, y_ticks, x_label, not is_log, notes)
+    x_label = {"shots": "shots", "step": "training step"}.get(column, "log scale")
+    where = {mark: f"{column} " * (not is_log) + ", ".join(places) for mark, places in marked.items()}
+    return Panel(title, points, x_ticks, y_ticks, x_label, where, notes, results.model(title).stem)
 
 
-def _score_axis(rows: Sequence[Row]) -> tuple[Callable[[float], float], list[tuple[float, str]]]:
+def _score_axis(rows: Sequence[Row], top: float) -> tuple[Callable[[float], float], list[tuple[float, str]]]:
     lowest, highest = min(row["ci_low"] for row in rows), max(row["ci_high"] for row in rows)
     step = next(step for step in (1, 2, 5, 10, 20, 25) if 100 * (highest - lowest) <= 4.001 * step)
     first: int = math.floor(100 * lowest / step) * step
@@ -123,7 +152,7 @@ def _score_axis(rows: Sequence[Row]) -> tuple[Callable[[float], float], list[tup
     def place(value: float) -> float:
         return 100 * (last - 100 * value) / (last - first)
 
-    return place, [(place(tick / 100), str(tick)) for tick in range(first, last + 1, step)]
+    return place, [(place(tick / 100), f"{tick * top / 100:g}") for tick in range(first, last + 1, step)]
 
 
 def _amount_axis(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from korbench_dagster.results.marks import scale_of
 from korbench_dagster.results.report import parts
 from korbench_dagster.results.report.parts import Entry, Limits, Link, Table, decimal, label, percent, prose
 from korbench_dagster.results.report.results import Board, Results
@@ -55,12 +56,21 @@ def _rotation(rows: Sequence[Row], cell: Row) -> Entry:
     )
 
 
+def _repeats(rows: Sequence[Row], cell: Row) -> Entry:
+    row = next((row for row in rows if row["metric"] == cell["metric"]), rows[0])
+    spread, lowest, highest = (
+        percent(row[key], scale_of(cell, row["metric"])) for key in ("spread", "lowest", "highest")
+    )
+    return Entry(f"±{spread} points", f"from {lowest} to {highest}")
+
+
 _SIGNS: dict[str, tuple[str, Callable[[Sequence[Row], Row], Entry]]] = {
     "chance_levels": ("Against guessing", _chance),
     "option_bias": ("Options picked", _places),
     "unanswered": ("Unanswered", _unanswered),
     "calibration": ("Calibration error", _calibration),
     "rotation_consistency": ("Same pick when rotated", _rotation),
+    "repeat_spread": ("Spread between repeats", _repeats),
 }
 
 
@@ -106,12 +116,12 @@ def _item(row: Row) -> Entry:
 def _protocols(results: Results, benchmark: str, limits: Limits) -> Table:
     rows = [
         [
-            Entry(row["model"], f"{row['shots']}-shot", style="label model"),
+            results.name(results.cell(row, benchmark=benchmark), f"{row['shots']}-shot"),
             Entry(
                 row["protocol_b"],
                 row["benchmark_b"],
                 style="label",
-                marks=results.shared_marks(row["benchmark_b"]),
+                marks=results.cell(row, benchmark=row["benchmark_b"])["marks"],
             ),
             Entry(f"{percent(row['agreement'])}%", f"of {row['n_answered']:,}"),
             Entry(decimal(row["kappa"])),
@@ -151,12 +161,7 @@ def _label_errors(results: Results, benchmark: str, limits: Limits) -> Table:
 def _departures(results: Results, benchmark: str, limits: Limits) -> Table:
     rows = [
         [
-            Entry(
-                row["model"],
-                row["protocol"],
-                style="label model",
-                marks=["incomplete"] * (not row["is_complete"]),
-            ),
+            results.name(results.cell(row), row["protocol"]),
             _item(row),
             *([prose(row["question"])] if results.has_item_text else []),
             *(

@@ -15,12 +15,21 @@ from korbench_dagster.core.files import write_atomically
 from korbench_dagster.pipeline.plan import Planner
 from korbench_dagster.project import Project
 from korbench_dagster.results.export.destination import check_destination
-from korbench_dagster.results.marks import MEANINGS
-from korbench_dagster.results.report import DEFAULT_MAX_MB, breakdowns, curves, diagnostics, parts, rankings
+from korbench_dagster.results.marks import MEANINGS, count_marks, setting_of
+from korbench_dagster.results.report import (
+    DEFAULT_MAX_MB,
+    breakdowns,
+    curves,
+    diagnostics,
+    overview,
+    parts,
+    rankings,
+)
 from korbench_dagster.results.report.parts import Block, Charts, Group, Limits, Table
 from korbench_dagster.results.report.provenance import provenance
 from korbench_dagster.results.report.responses import LONGEST_TEXT, Responses, as_script_data
 from korbench_dagster.results.report.results import Board, Results
+from korbench_dagster.results.report.suites import model_cards
 from korbench_dagster.results.selection import Selection
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -57,7 +66,7 @@ def write_report(
     template, fixed = _template(), _heading(project, selection, results, title) | _assets()
     for rows, columns in _SHORTER:
         limits = Limits(rows, columns)
-        context = fixed | _summary(project, results, limits)
+        context = fixed | _summary(project, selection, results, limits)
         left_out = [*_not_selected(project, selection), *_cut(limits)]
         size = len(template.render(context, left_out=left_out, responses="").encode()) + _NOTES_BYTES
         if size <= _SUMMARY_SHARE * budget:
@@ -90,7 +99,8 @@ def _template() -> jinja2.Template:
 def _assets() -> dict[str, Any]:
     """The page may run its own script and style, known by their digests, and load nothing."""
     style, script = (
-        (_TEMPLATES / name).read_text(encoding="utf-8") for name in ("report.css", "explorer.js")
+        "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in names)
+        for names in (["report.css"], ["responses.js", "entries.js", "explorer.js"])
     )
     digests = [base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (style, script)]
     policy = (
@@ -102,17 +112,28 @@ def _assets() -> dict[str, Any]:
 
 def _heading(project: Project, selection: Selection, results: Results, title: str | None) -> dict[str, Any]:
     cells = results.cells
-    marked = {mark: sum(mark in cell["marks"] for cell in cells) for mark in MEANINGS}
     requests = {
         (row["model"], row["benchmark"], row["shots"]): row["n_requests"]
         for row in selection.rows("FROM cells")
     }
-    shown = ("model", "benchmark", "shots", "protocol", "metric", "marks")
+    shown = (
+        "model",
+        "benchmark",
+        "shots",
+        "protocol",
+        "metric",
+        "marks",
+        "repeats",
+        "scale_top",
+        "judged_by",
+    )
     described = [
         {key: cell[key] for key in shown}
         | {"requests": requests[cell["model"], cell["benchmark"], cell["shots"]]}
+        | {"setting": setting_of(cell)}
         for cell in cells
     ]
+    models = sorted({cell["model"] for cell in cells}, key=results.in_order)
     counts = [parts.counted(len({cell[key] for cell in cells}), key) for key in ("model", "benchmark")]
     return selection.about() | {
         "title": title or "Korean benchmark results",
@@ -121,13 +142,14 @@ def _heading(project: Project, selection: Selection, results: Results, title: st
             parts.counted(sum(requests.values()), "response"),
             f"{selection.made_at:%Y-%m-%d}",
         ],
-        "marked": {mark: count for mark, count in marked.items() if count},
+        "marked": count_marks(cells),
+        "models": [results.model(name) for name in models],
         "n_cells": len(cells),
         "cells": Markup(as_script_data(described)),
     }
 
 
-def _summary(project: Project, results: Results, limits: Limits) -> dict[str, Any]:
+def _summary(project: Project, selection: Selection, results: Results, limits: Limits) -> dict[str, Any]:
     boards = {
         name: [board for board in results.boards if board.benchmark == name] for name in project.benchmarks
     }
@@ -144,7 +166,11 @@ def _summary(project: Project, results: Results, limits: Limits) -> dict[str, An
     every = [board for own in boards.values() for board in own]
     return {
         "sections": sections,
-        "overview": rankings.overview(results, every, limits) if len(every) > 1 else None,
+        "leaders": overview.leaders(results, every, limits),
+        "overview": [
+            *model_cards(selection, results, limits),
+            *([overview.every_result(results, every, limits)] if len(every) > 1 else []),
+        ],
     }
 
 

@@ -1,8 +1,9 @@
 """What the template draws: tables, interval plots and small charts. They hold text, never markup."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 _LONGEST_TEXT = 300
 
@@ -16,6 +17,9 @@ class Link:
     benchmark: str | None = None
     item: str | None = None
     verdict: str | None = None
+    metric: str | None = None
+    rival: int | None = None  # a cell to set beside `cell`
+    better: str | None = None  # "first" or "second": only the items on which that one scores higher
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Entry:
     style: str = ""  # CSS classes
     marks: Sequence[str] = ()
     link: Link | None = None
+    section: str | None = None  # the benchmark whose section it leads to
+    stem: int = 0  # how many of its first characters other names share
     interval: Interval | None = None
     bars: Sequence[tuple[float, bool]] = ()  # a height from 0 to 1, and whether it stands out
 
@@ -70,8 +76,9 @@ class Point:
     low: float
     high: float
     title: str
-    label: str = ""
-    is_accented: bool = False
+    label: str
+    style: str  # CSS classes
+    is_joined: bool  # to the line
 
 
 @dataclass(frozen=True)
@@ -83,8 +90,9 @@ class Panel:
     x_ticks: Sequence[tuple[float, str]]
     y_ticks: Sequence[tuple[float, str]]
     x_label: str
-    is_line: bool = True
-    notes: Sequence[str] = ()
+    marked: Mapping[str, str]  # for each mark, the points that carry it
+    notes: Sequence[Entry]
+    stem: int
 
 
 @dataclass(frozen=True)
@@ -126,18 +134,27 @@ class Limits:
         return shown
 
 
-def percent(value: float | None) -> str:
-    return "–" if value is None else f"{100 * value:.1f}"
+def percent(value: float | None, top: float | None = None) -> str:
+    """Or the points of a judge's scale, given its top."""
+    return "–" if value is None else f"{top * value:.2f}" if top else f"{100 * value:.1f}"
 
 
-def signed(value: float | None) -> str:
-    return "–" if value is None else f"{100 * value:+.1f}".replace("-", "−")
+def signed(value: float | None, top: float | None = None) -> str:
+    return "–" if value is None else "−+"[value >= 0] + percent(abs(value), top)
 
 
-def span(low: float | None, high: float | None, *, is_signed: bool = False) -> str:
+def span(row: Mapping[str, Any], top: float | None = None, *, is_signed: bool = False) -> str:
+    """A row's interval."""
+    low, high = row["ci_low"], row["ci_high"]
     if low is None or high is None:
         return "–"
-    return f"{signed(low)} to {signed(high)}" if is_signed else f"{percent(low)}–{percent(high)}"
+    if is_signed:
+        return f"{signed(low, top)} to {signed(high, top)}"
+    return f"{percent(low, top)}–{percent(high, top)}"
+
+
+def unit(top: float | None) -> str:
+    return f"of {top:g}" if top else "%"
 
 
 def p_value(value: float | None) -> str:
@@ -168,4 +185,11 @@ def heat(value: float) -> str:
 
 def metric_name(metric: str) -> str:
     names = {"sva": "SVA", "a_sva": "A-SVA", "n_sva": "N-SVA", "macro_f1": "macro F1"}
-    return names.get(metric, metric.replace("_", " "))
+    names |= {"majority": "majority vote"}
+    return names.get(metric, metric.replace("pass_at_", "pass@").replace("_", " "))
+
+
+def in_natural_order(text: str) -> list[Any]:
+    """A sort key that puts step-200 before step-1000."""
+    pieces = re.split(r"([0-9]{1,30})", text.casefold())
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from korbench_dagster.results.marks import setting_of
 from korbench_dagster.results.report.parts import Entry, Limits, Table, label
 from korbench_dagster.results.report.results import Results
 from korbench_dagster.results.selection import Row
@@ -17,12 +18,19 @@ def provenance(results: Results, cells: Sequence[Row], limits: Limits) -> Iterat
         states.setdefault(_data_of(cell), len(states) + 1)
     rows = [
         [
-            results.name(cell, f"{cell['shots']}-shot · {cell['protocol']}"),
+            results.name(
+                cell,
+                " · ".join(
+                    [f"{cell['shots']}-shot", cell["protocol"], *setting_of(cell, with_defaults=True)]
+                ),
+            ),
             Entry(f"{cell['model_fingerprint']}", _listed(cell["model_identity"]), style="prose code"),
             Entry((cell["engine"] or "")[:_LONGEST_VALUE], _listed(cell["versions"]), style="prose code"),
             Entry(f"data {states[_data_of(cell)]}", f"{cell['finished_at'][:16].replace('T', ' ')} UTC"),
         ]
-        for cell in cells[: limits.count("rows on how a result was made", len(cells))]
+        for cell in sorted(cells, key=lambda cell: results.in_order(cell["model"]))[
+            : limits.count("rows on how a result was made", len(cells))
+        ]
     ]
     yield Table(
         "To repeat: models", ["Model", "Fingerprint", "Engine and versions", "Made"], rows, is_folded=True

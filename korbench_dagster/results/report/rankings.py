@@ -4,48 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from korbench_dagster.results.marks import scale_of, setting_of
 from korbench_dagster.results.report import parts
-from korbench_dagster.results.report.parts import (
-    Axis,
-    Entry,
-    Interval,
-    Limits,
-    Link,
-    Table,
-    label,
-    percent,
-    span,
-)
+from korbench_dagster.results.report.parts import Axis, Entry, Interval, Limits, Link, Table, percent, span
 from korbench_dagster.results.report.results import Board, Results
 from korbench_dagster.results.selection import Row
-
-
-def overview(results: Results, boards: Sequence[Board], limits: Limits) -> Table:
-    """Models are in the order of their names, since nothing is ranked across benchmarks."""
-    boards = boards[: limits.count("columns of the overview", len(boards), limits.columns)]
-    found = [{cell["model"]: cell for cell in board.cells} for board in boards]
-    models = sorted({model for cells in found for model in cells}, key=str.casefold)
-    rows = [
-        [Entry(model, style="label model"), *(_headline(results, cells.get(model)) for cells in found)]
-        for model in models[: limits.count("rows of the overview", len(models))]
-    ]
-    columns = [f"{board.benchmark}\n{board.title}\n{parts.metric_name(board.metric)}" for board in boards]
-    note = "Percent, with 95% intervals. Bold is first in its column. Columns are not comparable."
-    marks = {place: results.shared_marks(board.benchmark) for place, board in enumerate(boards, 1)}
-    return Table("Every result", ["Model", *columns], rows, note, style="matrix", column_marks=marks)
-
-
-def _headline(results: Results, cell: Row | None) -> Entry:
-    if cell is None:
-        return Entry("–")
-    return Entry(
-        percent(cell["value"]),
-        span(cell["ci_low"], cell["ci_high"]),
-        f"n = {cell['n']:,}; {cell['n_unanswered']:,} unanswered",
-        "unranked" if cell["rank"] is None else parts.heat(cell["value"]) + " best" * (cell["rank"] == 1),
-        results.own_marks(cell),
-        Link(cell["number"]),
-    )
 
 
 def ranking(results: Results, board: Board, limits: Limits) -> Table:
@@ -54,13 +17,13 @@ def ranking(results: Results, board: Board, limits: Limits) -> Table:
     guides = [(row["chance"], "chance") for row in levels if row["metric"] == board.metric][:1]
     guides += survey_guides(results, cells, board.metric)
     # A benchmark's leaderboards share one axis.
-    highest = max(row["ci_high"] for row in results.of_benchmark("leaderboard", board.benchmark))
-    axis, top = axis_for(highest, guides)
+    highest = max(row["ci_high"] or 0 for row in results.of_benchmark("leaderboard", board.benchmark))
+    axis, top = axis_for(highest, guides, board.top)
     rows = [
         [
             Entry(str(cell["rank"] or "–"), style="rank"),
-            results.name(cell, _remark(results, cell)),
-            Entry(percent(cell["value"]), span(cell["ci_low"], cell["ci_high"]), style="score"),
+            results.name(cell, _remark(results, board, cell)),
+            _headline(board, cell),
             plotted(cell["value"], cell, top),
             Entry(
                 f"{cell['n_unanswered']:,}",
@@ -71,8 +34,22 @@ def ranking(results: Results, board: Board, limits: Limits) -> Table:
         ]
         for cell in cells
     ]
-    columns = ["#", "Model", f"{parts.metric_name(board.metric)} %", "", "Unanswered"]
-    return Table(f"Leaderboard · {board.title}", columns, rows, lead=_lead(board), style="ranking", axis=axis)
+    return Table(
+        f"Leaderboard · {board.title}",
+        ["#", "Model", board.measure, "", "Unanswered"],
+        rows,
+        note=f"Made with {', '.join(setting_of(board.cells[0], with_defaults=True))}.",
+        lead=_lead(results, board),
+        style="ranking",
+        axis=axis,
+    )
+
+
+def _headline(board: Board, cell: Row) -> Entry:
+    """A stale result may be on another scale than its column's."""
+    top = scale_of(cell, cell["metric"])
+    own_unit = f" {parts.unit(top)}" * (top != board.top)
+    return Entry(percent(cell["value"], top) + own_unit, span(cell, top), style="score")
 
 
 def survey_guides(results: Results, cells: Sequence[Row], metric: str) -> list[tuple[float, str]]:
@@ -85,24 +62,40 @@ def survey_guides(results: Results, cells: Sequence[Row], metric: str) -> list[t
     return [(value, name) for name, value in found.items()]
 
 
-def axis_for(highest: float, guides: Sequence[tuple[float, str]]) -> tuple[Axis, float]:
+def axis_for(
+    highest: float, guides: Sequence[tuple[float, str]], scale_top: float | None = None
+) -> tuple[Axis, float]:
     """An axis from zero, and the value at its end."""
     highest = max([highest, *(value for value, _ in guides)])
     step = 0.2 if highest > 0.5 else 0.1
     steps = max(math.ceil(round(highest / step, 9)), 2)
     top = steps * step
-    ticks = [(100 * k / steps, f"{100 * k * step:.0f}") for k in range(steps + 1)]
+    ticks = [(100 * k / steps, f"{(scale_top or 100) * k * step:g}") for k in range(steps + 1)]
     return Axis(ticks, [(100 * value / top, f"{name} {percent(value)}") for value, name in guides]), top
 
 
 def plotted(value: float, row: Row, top: float) -> Entry:
     is_current = row["is_complete"] and not row["is_stale"]
-    interval = Interval(*(100 * end / top for end in (value, row["ci_low"], row["ci_high"])))
+    ends = value, row["ci_low"], row["ci_high"]
+    interval = None if None in ends else Interval(*(100 * end / top for end in ends))
     return Entry(style="plot" if is_current else "plot unranked", interval=interval)
 
 
-def _remark(results: Results, cell: Row) -> str:
+def _remark(results: Results, board: Board, cell: Row) -> str:
     remarks = [cell["stale_reason"][:200]] if cell["is_stale"] else []
+    if setting_of(cell) != setting_of(board.cells[0]):
+        remarks += setting_of(cell, with_defaults=True)
+    remarks += [f"{cell['n_missing']:,} rows missing"] * bool(cell["n_missing"])
+    pooled = {
+        row["metric"]: row["value"]
+        for row in results.of_cell("metrics", cell)
+        if row["subset"] == cell["subset"]
+    }
+    remarks += [
+        f"{parts.metric_name(metric)} {percent(pooled[metric])}"
+        for metric in (f"pass_at_{cell['repeats']}", "majority")
+        if metric in pooled
+    ]
     if cell["tied_with"]:
         remarks.append(f"not told apart from {_ties(results, cell)}")
     for row in results.of_cell("chance_levels", cell):
@@ -127,46 +120,81 @@ def _ranges(ranks: Sequence[int]) -> str:
     return ", ".join(f"#{run[0]}" if len(run) == 1 else f"#{run[0]}–{run[-1]}" for run in runs)
 
 
-def _lead(board: Board) -> str:
+def top_group(results: Results, board: Board) -> set[str]:
+    """The project's first models, and those that cannot be told from the first of them."""
+    ranks = results.ranks[board.benchmark, board.shots, board.protocol]
+    best = {model for model, rank in ranks.items() if rank == 1}
+    first = min(best, default=None)
+    for cell in board.cells:
+        if cell["model"] == first:
+            best |= set(cell["tied_with"])
+        elif first in (cell["tied_with"] or ()):
+            best.add(cell["model"])
+    return best
+
+
+def _lead(results: Results, board: Board) -> str:
     first = board.cells[0]
     if first["rank"] != 1 or first["next_model"] is None or first["is_sample"]:
         return ""
+    if n_tied := len(top_group(results, board)) - 1:
+        return f"No clear leader: the first cannot be told apart from {parts.counted(n_tied, 'other model')}."
     if first["p_next"] is None:
         return f"No paired test covers {parts.metric_name(board.metric)}, so go by the intervals."
-    if ties := first["tied_with"]:
-        others = parts.counted(len(ties), "other model")
-        return f"No clear leader: {first['model']} cannot be told apart from {others}."
-    return f"{first['model']} leads, and the paired tests tell it apart from every other ranked model."
+    return "The first leads: the paired tests tell it apart from every other ranked model."
 
 
-def paired_tests(results: Results, board: Board, limits: Limits) -> Iterator[Table]:
+def pairs_of(results: Results, board: Board) -> list[Row]:
+    """The headline's tests, with the better model first: the leader's, neighbours', and then the rest."""
     order = {cell["model"]: place for place, cell in enumerate(board.cells)}
     pairs = [
         row if order[row["model_a"]] < order[row["model_b"]] else _swapped(row)
         for row in results.of_board("comparisons", board)
         if row["metric"] == board.metric
     ]
-    # Neighbours come first, since theirs are the differences in doubt.
-    pairs.sort(key=lambda row: (order[row["model_b"]] - order[row["model_a"]], order[row["model_a"]]))
-    rows = [
-        [
-            label(row["model_a"]),
-            label(row["model_b"]),
-            Entry(parts.signed(row["difference"]), style="best" * bool(row["is_significant"])),
-            Entry(span(row["ci_low"], row["ci_high"], is_signed=True)),
-            Entry(parts.p_value(row["p_adjusted"])),
-            label("differs" if row["is_significant"] else "not told apart"),
-            label(row["test"]),
-        ]
-        for row in pairs[: limits.count("paired tests of models far apart", len(pairs))]
-    ]
+
+    def interest(row: Row) -> tuple[bool, int, int]:
+        above, below = order[row["model_a"]], order[row["model_b"]]
+        return above > 0, below - above, above
+
+    return sorted(pairs, key=interest)
+
+
+def paired_tests(results: Results, board: Board, limits: Limits) -> Iterator[Table]:
+    pairs, rows = pairs_of(results, board), []
+    for row in pairs[: limits.count("paired tests of models far apart", len(pairs))]:
+        a, b = (results.cell(row, model=row[side]) for side in ("model_a", "model_b"))
+        counts = "" if row["n_a_better"] is None else f"{row['n_a_better']:,} won, {row['n_b_better']:,} lost"
+        rows.append(
+            [
+                results.name(a, f"#{a['rank']}"),
+                results.name(b, f"#{b['rank']}"),
+                Entry(parts.signed(row["difference"], board.top), style="best" * bool(row["is_significant"])),
+                Entry(span(row, board.top, is_signed=True)),
+                Entry(
+                    "differs" if row["is_significant"] else "not told apart",
+                    f"p {parts.p_value(row['p_adjusted'])}, {row['test']}",
+                    style="label",
+                ),
+                Entry("side by side", counts, style="label", link=Link(a["number"], rival=b["number"])),
+            ]
+        )
     if rows:
-        columns = ["Model", "Against", "Points", "95% interval", "Adjusted p", "At 0.05", "Test"]
-        note = "Each pair is tested on the same items. Holm's correction covers p, and not the interval."
-        yield Table(f"Paired tests · {board.title}", columns, rows, note, is_folded=True)
+        columns = ["Model", "Against", "Points", "95% interval", "At 0.05", "Items"]
+        note = (
+            "The leader's pairs come first, and then neighbours. Each pair is tested on the same items. "
+            "Holm's correction covers p, and not the interval."
+        )
+        yield Table(f"Paired tests · {board.title}", columns, rows, note, style="pairs", is_folded=True)
 
 
 def _swapped(row: Row) -> Row:
     ends = {"difference": "difference", "ci_low": "ci_high", "ci_high": "ci_low"}
     negated = {key: None if row[other] is None else 0.0 - row[other] for key, other in ends.items()}
-    return row | negated | {"model_a": row["model_b"], "model_b": row["model_a"]}
+    sides = {
+        "model_a": "model_b",
+        "model_b": "model_a",
+        "n_a_better": "n_b_better",
+        "n_b_better": "n_a_better",
+    }
+    return row | negated | {key: row[other] for key, other in sides.items()}

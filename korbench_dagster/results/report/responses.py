@@ -26,36 +26,50 @@ _ITEM_ORDER = """
 """
 _RESPONSES = """
     WITH wanted AS (
-        SELECT $benchmark AS benchmark, unnest($items) AS item_id, unnest(range(len($items))) AS turn
+        SELECT $benchmark AS benchmark, unnest($items) AS item_id, unnest(range(len($items))) AS place
     ),
     verdicts AS (
         SELECT
-            model, benchmark, shots, item_id, variant, turn, subset, answer, answer_text, outcome, matched_by,
-            list(metric ORDER BY metric) AS metrics, list(round(value, 4) ORDER BY metric) AS values
+            model, benchmark, shots, item_id, variant, place, subset,
+            answer, answer_text, outcome, matched_by,
+            list(metric ORDER BY metric) AS metrics, list(round(value, 4) ORDER BY metric) AS values,
+            list(weight ORDER BY metric) AS weights
         FROM scores JOIN wanted USING (benchmark, item_id)
         WHERE benchmark = $benchmark
         GROUP BY ALL
     ),
     checks AS (
         SELECT
-            model, shots, item_id,
+            model, shots, item_id, variant,
             list((instruction_id, strict, loose, corrected, reason[:500], groups) ORDER BY position)
                 AS checks
         FROM instruction_checks SEMI JOIN wanted USING (benchmark, item_id)
         WHERE benchmark = $benchmark
         GROUP BY ALL
+    ),
+    opinions AS (
+        SELECT
+            model, shots, item_id, variant,
+            list((judge, is_swapped, score, status, detail[:500], {opinion}) ORDER BY judge, is_swapped)
+                AS opinions
+        FROM judgements SEMI JOIN wanted USING (benchmark, item_id)
+        WHERE benchmark = $benchmark
+        GROUP BY ALL
     )
     SELECT
-        verdicts.* EXCLUDE (answer_text), checks, wording, rotation, status, shots_dropped,
+        verdicts.* EXCLUDE (answer_text), checks, opinions,
+        wording, rotation, repeat, turn, status, shots_dropped,
+        CASE WHEN json_valid(prompt) THEN (prompt ->> '$[#-1].content')[:{longest}] END AS last_message,
         detail[:500] AS detail,
         list_transform(choice_logprobs, lambda x: printf('%.3f', x)) AS logprobs,
         {texts}, choices, gold, items.groups,
         list_transform(distribution, lambda x: round(x, 4)) AS distribution
     FROM verdicts
     JOIN (FROM predictions WHERE benchmark = $benchmark) USING (model, benchmark, shots, item_id, variant)
-    LEFT JOIN checks USING (model, shots, item_id)
+    LEFT JOIN checks USING (model, shots, item_id, variant)
+    LEFT JOIN opinions USING (model, shots, item_id, variant)
     LEFT JOIN items USING (benchmark, item_id)
-    ORDER BY turn, model, shots, variant
+    ORDER BY place, model, shots, variant
 """
 
 
@@ -77,7 +91,7 @@ def as_script_data(value: Any) -> str:
 
 
 class Responses:
-    """Each value is stored once, in `pool`, and named by its place there. explorer.js reads this layout."""
+    """Each value is stored once, in `pool`, and named by its place there. responses.js reads this layout."""
 
     def __init__(self, selection: Selection, cells: Sequence[Row], budget: int) -> None:
         self._selection = selection
@@ -116,7 +130,9 @@ class Responses:
         texts = [f"{_clipped(column)} AS {column}" for column in _TEXTS]
         lengths = ", ".join(f"length({column})" for column in ("prompt", "response", "reasoning"))
         query = _RESPONSES.format(
-            texts=", ".join([f"greatest(0, {lengths}) > {LONGEST_TEXT} AS is_clipped", *texts])
+            texts=", ".join([f"greatest(0, {lengths}) > {LONGEST_TEXT} AS is_clipped", *texts]),
+            opinion=f"{_clipped('response')}, {_clipped('reasoning')}",
+            longest=LONGEST_TEXT,
         )
         order, batch, count = self._selection.rows(_ITEM_ORDER, {"benchmark": benchmark}), [], 0
         for item in order:
@@ -124,15 +140,25 @@ class Responses:
             count += item["n"]
             if count >= _BATCH_RESPONSES or item is order[-1]:
                 rows = self._selection.rows(query, {"benchmark": benchmark, "items": batch})
-                yield from (list(group) for _, group in groupby(rows, itemgetter("turn")))
+                yield from (list(group) for _, group in groupby(rows, itemgetter("place")))
                 batch, count = [], 0
 
     def _packed(self, row: Row) -> list[int]:
         place = self._place
         item = [row[key] for key in ("item_id", "subset", "groups", "gold", "gold_text", "distribution")]
-        verdict = [row[key] for key in ("outcome", "answer", "metrics", "values", "matched_by")]
+        verdict = [row[key] for key in ("outcome", "answer", "metrics", "values", "weights", "matched_by")]
         request = [
-            row[key] for key in ("variant", "wording", "rotation", "status", "detail", "shots_dropped")
+            row[key]
+            for key in (
+                "variant",
+                "wording",
+                "rotation",
+                "status",
+                "detail",
+                "shots_dropped",
+                "repeat",
+                "turn",
+            )
         ]
         choices = row["choices"] and [choice[:LONGEST_TEXT] for choice in row["choices"]]
         packed = [
@@ -147,6 +173,8 @@ class Responses:
             place(row["reasoning"]),
             place(row["checks"] and [place(check) for check in row["checks"]]),
             place(row["answer_text"] if row["answer"] is None else None),
+            place(row["opinions"] and [place(opinion) for opinion in row["opinions"]]),
+            place(row["last_message"] if row["turn"] else None),
         ]
         while not packed[-1]:
             packed.pop()

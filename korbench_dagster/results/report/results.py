@@ -1,13 +1,19 @@
-"""The aggregates that the report shows, read once and arranged by benchmark."""
+"""The aggregates that the report shows, read once and arranged by benchmark.
 
+Whatever shows a result goes through `Results.name` or `Results.score`, and so gets its marks.
+"""
+
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import groupby, takewhile
 from operator import itemgetter
+from typing import Any
 
 from korbench_dagster.core.errors import KorbenchError
-from korbench_dagster.results.marks import marks_of
+from korbench_dagster.results.marks import marks_of, scale_of, setting_of
+from korbench_dagster.results.report import parts
 from korbench_dagster.results.report.parts import Entry, Link
 from korbench_dagster.results.selection import Row, Selection
 
@@ -22,6 +28,7 @@ READS = {
     "rotation_consistency": "WHERE subset = 'all'",
     "kornat_summary": "WHERE subset = 'all'",
     "survey_departures": "WHERE rank <= 3",
+    "repeat_spread": "",
     "option_bias": "",
     "unanswered": "",
     "calibration": "",
@@ -35,6 +42,8 @@ READS = {
     "korean_focus": "",
     "beside_published": "",
 }
+_LONG_NAME = 24
+_ALIKE = 12  # Names that agree on this many characters are relatives.
 
 
 @dataclass(frozen=True)
@@ -48,11 +57,21 @@ class Board:
 
     @property
     def title(self) -> str:
-        return f"{self.shots}-shot · {self.protocol}"
+        return " · ".join([f"{self.shots}-shot", self.protocol, *setting_of(self.cells[0])])
 
     @property
     def metric(self) -> str:
         return str(self.cells[0]["metric"])
+
+    @property
+    def top(self) -> float | None:
+        """Of the judge's scale, if the headline is on one."""
+        return scale_of(self.cells[0], self.metric)
+
+    @property
+    def measure(self) -> str:
+        mean = "macro " * (self.cells[0]["subset"] == "macro")
+        return f"{mean}{parts.metric_name(self.metric)} {parts.unit(self.top)}"
 
 
 class Results:
@@ -69,6 +88,9 @@ class Results:
         self.cells = selection.rows("FROM leaderboard")
         for number, cell in enumerate(self.cells):
             cell |= {"number": number, "marks": marks_of(cell)}
+        self._by_key = {(cell["model"], cell["benchmark"], cell["shots"]): cell for cell in self.cells}
+        self._models = {row["model"]: row for row in selection.rows("FROM models")}
+        self._stems = _stems({cell["model"] for cell in self.cells})
         self.boards = [
             Board(benchmark, shots, protocol, list(cells))
             for (benchmark, shots, protocol), cells in groupby(
@@ -102,10 +124,57 @@ class Results:
     def own_marks(self, cell: Row) -> list[str]:
         return [mark for mark in cell["marks"] if mark not in self.shared_marks(cell["benchmark"])]
 
+    def cell(self, row: Row, **other: Any) -> Row:
+        """The result that a table's row is about. `other` replaces its model, benchmark or shots."""
+        return self._by_key[itemgetter("model", "benchmark", "shots")(row | other)]
+
+    def in_order(self, model: str) -> list[Any]:
+        """A sort key: by name, with a family's checkpoints together and by step."""
+        facts = self._models.get(model, {})
+        family = model if facts.get("step") is None else facts["family"] or ""
+        return [parts.in_natural_order(family), facts.get("step") or 0, parts.in_natural_order(model)]
+
+    def model(self, name: str) -> Entry:
+        """The heading of a row whose scores are of several results, and carry their own marks."""
+        stem = self._stems.get(name, 0)
+        return Entry(name, title=name * bool(stem), style="label model", stem=stem)
+
     def name(self, cell: Row, note: str = "") -> Entry:
-        """A row's heading."""
+        """The heading of a row about one result."""
         link = Link(cell["number"])
-        return Entry(cell["model"], note, style="label model", marks=self.own_marks(cell), link=link)
+        return replace(self.model(cell["model"]), note=note, marks=self.own_marks(cell), link=link)
+
+    def score(self, cell: Row | None) -> Entry:
+        """A result's headline, in a heat map."""
+        return replace(heat_entry(cell, cell), marks=self.own_marks(cell)) if cell else Entry("–")
+
+
+def heat_entry(cell: Row, row: Row) -> Entry:
+    """One of the cell's rows in `metrics`, for a table that shows the cell's marks elsewhere."""
+    top = scale_of(cell, row["metric"])
+    return Entry(
+        parts.percent(row["value"], top),
+        parts.span(row, top),
+        f"n = {row['n']:,}; {row['n_unanswered']:,} unanswered",
+        "unranked" if cell["rank"] is None or row["value"] is None else parts.heat(row["value"]),
+        link=Link(
+            cell["number"],
+            None if row["subset"] in ("all", "macro") else row["subset"],
+            metric=None if row["metric"] == cell["metric"] else row["metric"],
+        ),
+    )
+
+
+def _stems(names: Iterable[str]) -> dict[str, int]:
+    """For each long name, the length of the opening words that its relatives share, less the last of them."""
+    stems: dict[str, int] = {}
+    for _, group in groupby(sorted(names), lambda name: name[:_ALIKE]):
+        if len(relatives := list(group)) > 1:
+            columns = zip(*(name[:-1] for name in relatives), strict=False)
+            shared = takewhile(lambda letters: len(set(letters)) == 1, columns)
+            words = re.match(r".*[-_/ @](?=.*[-_/ @])", "".join(letters[0] for letters in shared))
+            stems |= {name: words.end() for name in relatives if words and len(name) > _LONG_NAME}
+    return stems
 
 
 def _common(marks: Iterable[Sequence[str]]) -> list[str]:

@@ -1,221 +1,168 @@
-// The searchable view of responses. Data reaches the page only as text nodes, never as markup.
-"use strict";
+// The filters and the list. A view is its address: everything on show follows from what is after "#responses?".
 
 const PAGE_SIZE = 25;
-const FILTERS = ["benchmark", "model", "shots", "subset", "verdict"];
-const VERDICTS = ["right", "partly right", "wrong", "opinion", "unanswered"];
-const PROSE_COLUMNS = ["As shown", "Instruction", "Why"];
-const OUTCOMES = { invalid: "unreadable", cut_off: "cut off", too_long: "too long" };
-// Control characters, and those that reverse the direction of what follows.
-const INVISIBLE = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+const SELECTS = ["benchmark", "model", "shots", "subset", "metric", "repeat", "verdict", "against", "against_shots", "better"];
+const VERDICTS = ["right", "partly right", "wrong", "opinion", "judged", "no verdict", "unanswered"];
+const BETTER = { "": "where they differ", first: "left is better", second: "right is better", any: "all" };
+const count = (number, noun) => `${number.toLocaleString("en")}${noun ? ` ${noun}${number === 1 ? "" : "s"}` : ""}`;
 
-const byId = (id) => document.getElementById(id);
-const cells = JSON.parse(byId("cells-data").textContent);
-const { pool, rows: packed } = JSON.parse(byId("responses-data").textContent);
-const inOrder = new Intl.Collator("en", { numeric: true }).compare;
-const count = (number) => number.toLocaleString("en");
+const models = [...byId("model").options].map((option) => [option.value, option.text]);
+let current = {};
+let entries = [];
+let isTyping = false;
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  const escaped = (character) => "\\u" + character.charCodeAt(0).toString(16).padStart(4, "0");
-  node.append(...children.map((child) => (child instanceof Node ? child : String(child).replace(INVISIBLE, escaped))));
-  return node;
+function addressOf(view) {
+  const query = new URLSearchParams([...SELECTS, "q", "open"].filter((name) => view[name]).map((name) => [name, view[name]]));
+  return `#responses?${query}`;
 }
 
-// The layout is that of responses.py.
-function unpack([number, ...places]) {
-  const [item, judged, request, prompt, response, logprobs, reasoning, checked, answerText] = places.map((at) => pool[at]);
-  const [id, subset, groups, gold, goldText, shares, question, passage, choices] = item;
-  const [outcome, answer, metrics, values, matcher] = judged;
-  const cell = cells[number];
-  const checks = (checked ?? []).map((at) => pool[at]);
-  const subsets = [subset, ...(groups ?? [])];
-  for (const [type, , , , , more] of checks) {
-    subsets.push(`instruction:${type}`, `category:${type.split(":")[0]}`, ...(more ?? []));
+// The address of a link in a table or a chart, which names its results by number.
+function linkAddress({ cell, rival, item, ...view }) {
+  const [own, other] = [cells[cell], cells[rival]];
+  if (own) Object.assign(view, { benchmark: own.benchmark, model: own.model, shots: String(own.shots) });
+  if (other) Object.assign(view, { against: other.model, against_shots: other.shots === own.shots ? "" : String(other.shots) });
+  // pass@k, the majority vote and macro F1 are no scores of single responses.
+  if (!valuesOf("metrics", view.benchmark).includes(view.metric)) delete view.metric;
+  return addressOf({ ...view, q: item });
+}
+
+const valuesByBenchmark = new Map();
+
+function valuesOf(field, benchmark) {
+  const key = `${field} ${benchmark ?? ""}`;
+  if (!valuesByBenchmark.has(key)) {
+    const values = new Set();
+    for (const row of rows) {
+      if (!benchmark || row.cell.benchmark === benchmark) row[field].forEach((value) => values.add(value));
+    }
+    valuesByBenchmark.set(key, [...values].sort((a, b) => a.includes(":") - b.includes(":") || inOrder(a, b)));
   }
-  const value = values[Math.max(metrics.indexOf(cell.metric), 0)];
-  const graded = metrics.includes("sva") ? "opinion" : value === 1 ? "right" : value > 0 ? "partly right" : "wrong";
-  // A stale result may have been asked another question than today's, and judged by another key.
-  const today = cell.marks.includes("stale")
-    ? { question: prompt?.some((at) => pool[at].includes(pool[question])) ? pool[question] : null }
-    : { gold, goldText, shares, question: pool[question], passage: pool[passage], choices: pool[choices] };
-  return {
-    cell, id, subsets, outcome, answer, metrics, values, matcher, request, prompt, response, logprobs, reasoning,
-    checks, answerText, verdict: outcome === "answered" ? graded : "unanswered", ...today,
+  return valuesByBenchmark.get(key);
+}
+
+function fillFilters(view) {
+  const own = (name) => [...new Set(cells.map((cell) => String(cell[name])))].sort(inOrder);
+  const repeats = Math.max(...cells.filter((cell) => !view.benchmark || cell.benchmark === view.benchmark).map((cell) => cell.repeats), 1);
+  const named = (first, values) => [["", first], ...values.map((value) => [value, value])];
+  const choices = {
+    benchmark: named("all", own("benchmark")),
+    model: [["", "all"], ...models],
+    against: [["", "none"], ...models],
+    shots: named("all", own("shots")),
+    against_shots: named("the same", own("shots")),
+    subset: named("all", valuesOf("subsets", view.benchmark)),
+    metric: named("the headline", valuesOf("metrics", view.benchmark)),
+    repeat: named("all", Array.from({ length: repeats }, (_, place) => String(place + 1))),
+    verdict: named("all", VERDICTS),
+    better: Object.entries(BETTER),
   };
-}
-
-const rows = packed.map(unpack);
-const itemOrder = new Map([...new Set(rows.map((row) => row.id))].sort(inOrder).map((id, place) => [id, place]));
-rows.sort((a, b) => (a.cell.benchmark === b.cell.benchmark
-  ? itemOrder.get(a.id) - itemOrder.get(b.id)
-  : a.cell.benchmark < b.cell.benchmark ? -1 : 1));
-const paragraphs = (row) => (row.prompt || []).map((at) => pool[at]);
-let matches = [];
-let shown = 0;
-let onlyItem = null;
-
-function search(candidates, query) {
-  const fold = (text) => text.normalize("NFC").toLowerCase();
-  const wanted = fold(query);
-  const known = new Map();
-  const holds = (text) => {
-    if (!text) return false;
-    if (!known.has(text)) known.set(text, fold(text).includes(wanted));
-    return known.get(text);
-  };
-  const found = candidates.filter((row) => [row.id, row.question, row.passage, row.response, row.reasoning].some(holds)
-    || (row.choices ?? paragraphs(row)).some(holds));
-  // Every prompt of a subset shows the same examples, so prompts are searched last.
-  return found.length ? found : candidates.filter((row) => paragraphs(row).some(holds));
-}
-
-function refresh() {
-  const [benchmark, model, shots, subset, verdict] = FILTERS.map((name) => byId(name).value);
-  const chosen = new Set(cells.filter((cell) => (!benchmark || cell.benchmark === benchmark)
-    && (!model || cell.model === model) && (!shots || String(cell.shots) === shots)));
-  const held = rows.filter((row) => chosen.has(row.cell));
-  matches = held.filter((row) => (!subset || row.subsets.includes(subset)) && (!verdict || row.verdict === verdict));
-  const query = byId("search").value.trim();
-  if (onlyItem) matches = matches.filter((row) => row.id === onlyItem);
-  else if (query) matches = search(matches, query);
-  const total = [...chosen].reduce((sum, cell) => sum + cell.requests, 0);
-  byId("found").textContent = `${count(matches.length)} ${matches.length === 1 ? "response" : "responses"}.`
-    + (held.length < total ? ` This file holds ${count(held.length)} of these results' ${count(total)}; the rest were left out for size.` : "");
-  byId("list").replaceChildren();
-  shown = 0;
-  showMore();
-}
-
-function showMore() {
-  byId("list").append(...matches.slice(shown, shown + PAGE_SIZE).map(entry));
-  shown += PAGE_SIZE;
-  byId("more").hidden = shown >= matches.length;
-}
-
-function entry(row) {
-  const { cell, request: [variant] } = row;
-  const verdict = row.verdict === "unanswered" ? OUTCOMES[row.outcome] ?? row.outcome : row.verdict;
-  const facts = [cell.model, cell.benchmark, `${cell.shots}-shot`, cell.protocol, row.question && row.id, variant && `variant ${variant}`];
-  const picked = row.answer === null ? "" : row.choices?.[row.answer] ?? `option ${row.answer + 1}`;
-  const marks = cell.marks.flatMap((mark) => [" ", element("span", `mark ${mark}`, mark)]);
-  const details = element("details", "", element("summary", "",
-    element("span", `mark ${row.verdict.split(" ")[0]}`, verdict),
-    element("span", "", korean(element("span", "line", (row.question ?? row.id).slice(0, 200))),
-      element("small", "", facts.filter(Boolean).join(" · "), ...marks)),
-    korean(element("span", "line reply", (row.response ?? picked).slice(0, 200)))));
-  details.addEventListener("toggle", () => details.append(detail(row)), { once: true });
-  return details;
-}
-
-function korean(node) {
-  node.lang = "ko";
-  return node;
-}
-
-function table(columns, lines) {
-  const cell = (tag) => (text, index) => element(tag, PROSE_COLUMNS.includes(columns[index]) ? "prose" : "", text);
-  const head = element("thead", "", element("tr", "", ...columns.map(cell("th"))));
-  const body = element("tbody", "", ...lines.map((line) => element("tr", "", ...line.map(cell("td")))));
-  return element("div", "scroll", element("table", "", head, body));
-}
-
-function options(row) {
-  const [, , rotation] = row.request;
-  const logprobs = row.logprobs?.split(" ");
-  const size = row.choices?.length || logprobs?.length || row.shares?.length || 0;
-  const lines = Array.from({ length: size }, (_, place) => {
-    const option = (place + rotation) % size;
-    return [
-      `${place + 1}. ${row.choices?.[option] ?? ""}`,
-      ...(logprobs ? [logprobs[place]] : []),
-      ...(row.shares ? [`${(100 * row.shares[option]).toFixed(1)}%`] : []),
-      element("span", "", ...(option === row.gold ? [element("span", "mark right", "answer key"), " "] : []),
-        ...(option === row.answer ? [element("span", "mark opinion", "picked")] : [])),
-    ];
-  });
-  return size && table(["As shown", ...(logprobs ? ["Log-likelihood"] : []), ...(row.shares ? ["Survey"] : []), ""], lines);
-}
-
-function instructions(row) {
-  const verdict = (passed) => element("span", passed ? "mark right" : "mark wrong", passed ? "pass" : "fail");
-  const lines = row.checks.map(([type, strict, loose, corrected, reason]) => [type, ...[strict, loose, corrected].map(verdict), reason ?? ""]);
-  return lines.length && table(["Instruction", "Strict", "Loose", "Corrected", "Why"], lines);
-}
-
-function detail(row) {
-  const [, , , status, why, dropped] = row.request;
-  const facts = [
-    ...row.metrics.map((metric, index) => `${metric} ${row.values[index]}`),
-    status !== "ok" && `status ${status}${why ? `: ${why}` : ""}`,
-    dropped && `${dropped} shots dropped to fit`,
-    row.matcher && `read by ${row.matcher}`,
-    row.answerText && `read as “${row.answerText}”`,
-    row.goldText && !row.choices?.length && `answer key “${row.goldText}”`,
-    row.cell.marks.includes("stale") && "stale, so today's options and answer key are not shown",
-  ];
-  const text = (content) => typeof content === "string" && korean(element("pre", "", content));
-  const parts = {
-    Prompt: text(row.prompt && paragraphs(row).join("\n\n")),
-    Reasoning: text(row.reasoning),
-    Response: text(row.response),
-    Options: options(row),
-    Instructions: instructions(row),
-    Verdict: element("p", "", facts.filter(Boolean).join(" · ")),
-  };
-  const everyModel = element("button", "", "Every model on this item");
-  everyModel.addEventListener("click", () => show({ benchmark: row.cell.benchmark, item: row.id }));
-  const sections = Object.entries(parts).flatMap(([name, part]) => (part ? [element("h4", "", name), part] : []));
-  return element("div", "detail", ...sections, everyModel);
-}
-
-function fill(name, values, chosen = byId(name).value) {
-  byId(name).replaceChildren(new Option("all", ""), ...[...new Set(values)].map((value) => new Option(value, value)));
-  byId(name).value = values.includes(chosen) ? chosen : "";
-}
-
-function fillSubsets(chosen, more = []) {
-  const benchmark = byId("benchmark").value;
-  const subsets = new Set(more);
-  for (const row of rows) {
-    if (!benchmark || row.cell.benchmark === benchmark) row.subsets.forEach((subset) => subsets.add(subset));
+  const isPaired = Boolean(view.model && view.against);
+  const isHidden = { repeat: repeats < 2 && !view.repeat, verdict: isPaired, better: !isPaired, against_shots: !isPaired };
+  for (const name of SELECTS) {
+    const chosen = view[name] ?? "";
+    // A choice stays even if this file has nothing under it, so that no other responses pass for it.
+    if (!choices[name].some(([value]) => value === chosen)) choices[name].push([chosen, chosen]);
+    byId(name).replaceChildren(...choices[name].map(([value, title]) => new Option(title, value)));
+    byId(name).value = chosen;
+    byId(name).parentNode.hidden = Boolean(isHidden[name]);
   }
-  fill("subset", [...subsets].sort((a, b) => a.includes(":") - b.includes(":") || inOrder(a, b)), chosen);
+  byId("against").disabled = !view.model;
+  if (byId("search").value.trim() !== (view.q ?? "")) byId("search").value = view.q ?? "";
 }
 
 function show(wanted) {
-  for (const name of FILTERS) byId(name).value = wanted[name] ?? "";
-  // A subset stays chosen even if none of its responses fit, so that no others pass for them.
-  fillSubsets(wanted.subset ?? "", wanted.subset ? [wanted.subset] : []);
-  onlyItem = wanted.item ?? null;
-  byId("search").value = onlyItem ?? "";
-  refresh();
-  if (wanted.item) byId("responses").scrollIntoView();
+  current = wanted;
+  fillFilters(wanted);
+  byId("to-responses").href = addressOf(wanted);
+  const { found, pattern, inPrompts } = wanted.q ? search(wanted.q) : { found: rows };
+  const view = { ...wanted, pattern };
+  const cellsOf = (model, shots) => new Set(cells.filter((cell) => (!view.benchmark || cell.benchmark === view.benchmark)
+    && (!model || cell.model === model) && (!shots || String(cell.shots) === shots)));
+  const within = (list, chosen) => list.filter((row) => chosen.has(row.cell) && (!view.subset || row.subsets.includes(view.subset))
+    && (!view.metric || row.metrics.includes(view.metric)) && (!view.repeat || String(row.repeat + 1) === view.repeat));
+  const chosen = cellsOf(view.model, view.shots);
+  const told = view.model && view.against
+    ? listPairs(within(rows, chosen), within(rows, cellsOf(view.against, view.against_shots || view.shots)), new Set(found), view)
+    : listResponses(within(found, chosen), view);
+  if (inPrompts && found.length) told.push("Only whole prompts hold this text, with their examples and instructions.");
+  const held = rows.filter((row) => chosen.has(row.cell)).length;
+  const total = [...chosen].reduce((sum, cell) => sum + cell.requests, 0);
+  if (held < total) told.push(`This file holds ${count(held)} of these results' ${count(total, "response")}; the rest were left out for size.`);
+  byId("found").textContent = told.join(" ");
+  byId("list").replaceChildren();
+  const opened = (view.open ?? "").split(".").filter((place) => /^\d+$/.test(place) && place < entries.length).map(Number);
+  showMore(Math.max(...opened, PAGE_SIZE - 1) + 1);
+  for (const place of opened) byId("list").children[place].open = true;
 }
 
-for (const name of ["benchmark", "model", "shots"]) fill(name, cells.map((cell) => String(cell[name])).sort(inOrder));
-fill("verdict", VERDICTS);
-for (const name of FILTERS) {
-  byId(name).addEventListener("change", () => {
-    if (name === "benchmark") fillSubsets();
-    refresh();
-  });
+function listResponses(candidates, view) {
+  const matches = candidates.filter((row) => !view.verdict || verdictOf(row, view) === view.verdict);
+  entries = matches.map((row) => () => responseEntry(row, view));
+  byId("sides").replaceChildren();
+  const unanswered = view.verdict === "wrong" ? candidates.filter((row) => row.outcome !== "answered").length : 0;
+  return [`${count(matches.length, "response")}.`, ...(unanswered ? [`Another ${count(unanswered)} went unanswered.`] : [])];
 }
-byId("search").addEventListener("input", () => {
-  onlyItem = null;
-  refresh();
-});
-byId("more").addEventListener("click", showMore);
-byId("clear").addEventListener("click", () => show({}));
+
+function listPairs(firsts, seconds, found, view) {
+  const pairs = pairsOf(firsts, seconds, view).filter(({ sides }) => sides.flat().some((row) => found.has(row)));
+  const matches = pairs.filter(({ better }) => view.better === "any" || (view.better ? better === view.better : better));
+  entries = matches.map((pair) => () => pairEntry(pair, view));
+  const names = [[view.model, view.shots], [view.against, view.against_shots]];
+  byId("sides").replaceChildren(...names.map(([model, shots]) => element("b", "", view.against_shots && shots ? `${model}, ${shots}-shot` : model)));
+  if (!pairs.length) return ["0 items. Here the two share none under the same protocol."];
+  const won = (side) => count(pairs.filter(({ better }) => better === side).length);
+  return [`${count(matches.length, "item")}. Of the ${count(pairs.length)} that both were asked, left is better on ${won("first")} and right on ${won("second")}.`];
+}
+
+function showMore(more = PAGE_SIZE) {
+  const shown = byId("list").children.length;
+  for (const draw of entries.slice(shown, shown + more)) byId("list").append(draw());
+  byId("more").hidden = shown + more >= entries.length;
+}
+
+// One step back undoes a whole search, not a letter of it.
+function change(view, typed = false) {
+  history[typed && isTyping ? "replaceState" : "pushState"](null, "", addressOf(view));
+  isTyping = typed;
+  show(view);
+}
+
+// An address that names a section leaves the responses as they were when it was first visited.
+function follow() {
+  isTyping = false;
+  const [section, query] = location.hash.split(/\?(.*)/s);
+  if (section === "#responses" && query !== undefined) {
+    show(Object.fromEntries(new URLSearchParams(query)));
+    byId("responses").scrollIntoView();
+  } else {
+    history.replaceState(history.state ?? current, "");
+    if (addressOf(history.state) !== addressOf(current) || !byId("found").textContent) show(history.state);
+  }
+}
+
+for (const name of SELECTS) {
+  byId(name).addEventListener("change", () => change({ ...current, [name]: byId(name).value, open: "" }));
+}
+byId("search").addEventListener("input", () => change({ ...current, q: byId("search").value.trim(), open: "" }, true));
+byId("clear").addEventListener("click", () => change({}));
+byId("more").addEventListener("click", () => showMore());
+byId("list").addEventListener("toggle", () => {
+  const open = [...byId("list").children].flatMap((entry, place) => (entry.open ? [place] : [])).join(".");
+  if (open === (current.open ?? "")) return;
+  current = { ...current, open };
+  byId("to-responses").href = addressOf(current);
+  history.replaceState(null, "", addressOf(current));
+}, true);
+// The address does not change if it is already this view's.
 document.addEventListener("click", ({ target }) => {
-  const link = target.closest("main a[href='#responses']");
-  if (link) show({ ...cells[link.dataset.cell], ...link.dataset });
+  if (target.closest("a[href^='#responses?']")?.hash === location.hash) byId("responses").scrollIntoView();
 });
+window.addEventListener("popstate", follow);
 byId("theme").addEventListener("click", () => {
   const root = document.documentElement;
   const isDark = root.className ? root.className === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   root.className = isDark ? "light" : "dark";
 });
+for (const link of document.querySelectorAll("main a[href='#responses']")) link.href = linkAddress({ ...link.dataset });
 byId("theme").hidden = byId("explorer").hidden = false;
-show({});
+follow();
