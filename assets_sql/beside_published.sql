@@ -16,11 +16,17 @@
 WITH own AS (
     SELECT
         benchmark, benchmark_type, subset, metric, 'project' AS origin, model, shots, protocol, value, ci_low, ci_high,
-        CASE WHEN is_limited OR is_partial THEN 'Not the whole of the published benchmark.' END AS note,
+        nullif(concat_ws(
+            ' ',
+            CASE WHEN is_limited OR is_partial THEN 'Not the whole of the published benchmark.' END,
+            CASE WHEN len(judged_by) > 0
+                THEN 'Its judge is ' || array_to_string(judged_by, ' and ') || '. Scores compare only under one judge.'
+            END
+        ), '') AS note,
         n_missing, n_shortened, caveats
     FROM metrics JOIN cells USING (model, benchmark, shots, protocol)
     SEMI JOIN published_results USING (benchmark_type, subset, metric)
-    WHERE is_complete AND NOT is_stale AND NOT cells.is_sample
+    WHERE is_complete AND NOT is_stale AND NOT cells.is_sample AND value IS NOT NULL
 )
 
 SELECT * EXCLUDE (n_missing, n_shortened, caveats), n_missing, n_shortened, caveats

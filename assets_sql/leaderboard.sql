@@ -2,7 +2,7 @@
 -- benchmark, shots and protocol. An incomplete or stale cell is shown, and neither ranked nor tested.
 --
 -- @subset: all, or macro where the benchmark's makers report the mean of its subsets.
--- @rank: 1 is best; equal values share a rank. NULL for an incomplete or stale cell.
+-- @rank: 1 is best; equal values share a rank. NULL for an incomplete or stale cell, and for one with no judge.
 -- @next_model: The model just below this one.
 -- @p_next: The adjusted p-value of the paired test against next_model.
 -- @tied_with_next: True where that test cannot tell the two apart at 0.05.
@@ -11,7 +11,7 @@ WITH headlines AS (
     SELECT
         metrics.*, is_limited, is_partial, is_complete, is_stale, stale_reason, n_shortened,
         n_missing, caveats, prompt_name, repeats, judged_by, scale_top,
-        is_complete AND NOT is_stale AS is_current,
+        is_complete AND NOT is_stale AND value IS NOT NULL AS is_current,
         CASE WHEN is_current THEN rank() OVER (rivals ORDER BY round(value, 12) DESC) END::INTEGER AS rank,
         CASE WHEN is_current THEN lead(model) OVER (rivals ORDER BY round(value, 12) DESC, model) END AS next_model
     FROM metrics JOIN cells USING (model, benchmark, shots, protocol)

@@ -37,6 +37,7 @@ scored AS (
     FROM scores
     JOIN numbered_cells USING (model, benchmark, shots)
     JOIN numbered_items USING (benchmark, item_id)
+    WHERE value IS NOT NULL  -- as it is throughout where replies are only collected for people
     GROUP BY ALL
 ),
 

@@ -55,6 +55,16 @@ kite (model, kite_general, kite_korean) AS (
         ('SOLAR 1 Mini Chat', 46.29, 32.99)
 ),
 
+judged (benchmark_type, model, figure, source, note) AS (
+    VALUES
+        ('logickor', 'Gukbap-Mistral-7B', 6.06, 'LogicKor''s repository', 'Judge: gpt-4-1106-preview. Strategy: default.'),
+        ('logickor', 'EXAONE 3.5 32B', 9.06, 'The model''s makers', 'The judge and the strategy are unconfirmed.'),
+        ('logickor', 'Kanana Flag 32.5B', 9.524, 'The model''s makers', 'The judge and the strategy are unconfirmed.'),
+        ('komt_bench', 'EXAONE 3.0 7.8B', 8.92, 'KoMT-Bench''s repository', 'Judge: gpt-4-0613.'),
+        ('komt_bench', 'Gemma 2 9B', 7.92, 'KoMT-Bench''s repository', 'Judge: gpt-4-0613. EXAONE 3.5''s card gives 7.10.'),
+        ('komt_bench', 'Llama 3.1 8B', 6.06, 'KoMT-Bench''s repository', 'Judge: gpt-4-0613. EXAONE 3.5''s card gives 4.85.')
+),
+
 figures (benchmark_type, model, shots, protocol, subset, metric, value, source, note) AS (
     SELECT
         'haerae', model, shots, protocol, subset, 'accuracy', figure / 100,
@@ -99,6 +109,11 @@ figures (benchmark_type, model, shots, protocol, subset, metric, value, source, 
             || 'The paper does not say strict or loose. Its code samples replies, and scores an open model''s '
             || 'prompt with its reply.'
     FROM (UNPIVOT kite ON kite_general, kite_korean INTO NAME benchmark_type VALUE figure)
+    UNION ALL
+    SELECT
+        benchmark_type, model, 0, 'generate', 'all', 'judge_score', figure / 10, source,
+        note || ' Scores compare only under one judge.'
+    FROM judged
 )
 
 SELECT * REPLACE (round(value, 4)::DOUBLE AS value, shots::INTEGER AS shots)

@@ -125,7 +125,7 @@ def _comparable_cells(
     for benchmark, shots in sorted(wanted):
         pair = {name: cells.get((name, benchmark, shots)) for name in names}
         if any(pair.values()):
-            if reason := _obstacle(pair):
+            if reason := _obstacle(pair) or _lack_of_scores(results, benchmark):
                 warn(f"{benchmark}, {shots}-shot is left out: {reason}.")
             else:
                 yield [cells[name, benchmark, shots] for name in names]
@@ -145,6 +145,11 @@ def _obstacle(pair: dict[str, Record | None]) -> str | None:
         used = " and ".join(f"{name} under {protocol}" for protocol, name in protocols.items())
         return f"nothing is tested across protocols, and it has {used}. Set the benchmark's `protocol`"
     return None
+
+
+def _lack_of_scores(results: "duckdb.DuckDBPyConnection", benchmark: str) -> str | None:
+    scored = _records(results, "FROM metrics WHERE benchmark = ? AND value IS NOT NULL LIMIT 1", [benchmark])
+    return None if scored else "it has no `judge`, and so no scores"
 
 
 def _print_heading(pair: list[Record]) -> None:

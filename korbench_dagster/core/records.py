@@ -16,6 +16,9 @@ Status = Literal[
     "failed",  # lost in transport: never cached, and retried by the next run
 ]
 Outcome = Literal["answered", "invalid", "cut_off", "refused", "too_long", "missing", "failed"]
+SAVED_SCORE = (
+    "saved score"  # the `engine` of a replayed verdict whose text is its score, and no judge's words
+)
 
 
 def kind_of(protocol: Protocol) -> Kind:
@@ -57,6 +60,8 @@ class Judged(NamedTuple):
     model: str
     request: "Request"
     is_swapped: bool = False  # of two replies that are compared, this model's comes second
+    replies: tuple[str, ...] = ()  # those that the judge is shown
+    is_only_model: bool = False  # so that a saved verdict need not name it
 
 
 @dataclass(frozen=True, kw_only=True)

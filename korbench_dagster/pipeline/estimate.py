@@ -78,7 +78,7 @@ class Estimator:
         for name in scorer.judges:
             backend = self._project.backends[name]
             if backend.cached:
-                questions = judging.questions_for(scorer, backend, step.cell.model, cases)
+                questions = judging.questions_for(self._work, step, name, cases)
                 still_open = judging.recall_verdicts(self._work, scorer, name, questions)
                 self._ask(
                     step, name, [question.next_request(backend) for question in still_open], total, False

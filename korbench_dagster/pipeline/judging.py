@@ -11,7 +11,7 @@ from korbench_dagster.core.records import Judged, Request, Response
 from korbench_dagster.pipeline.conversation import Ask, converse, with_room_to_think
 from korbench_dagster.pipeline.facts import JudgementFacts
 from korbench_dagster.pipeline.prediction import address_of, fitted, load_cases, response_columns
-from korbench_dagster.scorers.base import Case, JudgingScorer, UnusableVerdictError, Verdict
+from korbench_dagster.scorers.base import Case, JudgingScorer, UnusableVerdictError, Verdict, reply_of
 from korbench_dagster.warehouse.schema import as_stored, build_table
 from korbench_dagster.warehouse.store import Result, Store
 
@@ -20,6 +20,14 @@ if TYPE_CHECKING:
 
 _ASKS_PER_RUN = 2
 _RETRY_TEMPERATURE = 0.7
+_PROBLEMS = {
+    "unreadable": "is unreadable. The table judgements shows what it wrote",
+    "off_scale": "is off the scale. The table judgements shows what it wrote",
+    "cut_off": "was cut off. Raise the judge's `max_tokens`",
+    "too_long": "does not fit its window. Use a judge with a longer one",
+    "refused": "was refused",
+    "failed": "was lost",
+}
 
 
 @dataclass
@@ -92,9 +100,12 @@ def cases_to_judge(work: "Work", step: "Step", job: Job) -> tuple[list[Case], li
     if scorer is None or (reference := scorer.reference) is None:
         return cases, []
     paired = with_rivals(work, step, cases, lambda requests: work.ask(reference, requests, step.cell, job))
-    return paired, [
-        case.rival.response for case in paired if case.rival and case.rival.response.status == "failed"
-    ]
+    return paired, [case.rival.response for case in paired if case.rival and _is_lost(case.rival)]
+
+
+def _is_lost(case: Case) -> bool:
+    """Its model never had its say, so the other cannot be said to have done better."""
+    return case.response.status in ("failed", "missing")
 
 
 def with_rivals(work: "Work", step: "Step", cases: Sequence[Case], ask_reference: Ask) -> list[Case]:
@@ -110,19 +121,19 @@ def with_rivals(work: "Work", step: "Step", cases: Sequence[Case], ask_reference
     ]
 
 
-def questions_for(
-    scorer: JudgingScorer, backend: Backend[Any], model: str, cases: Sequence[Case]
-) -> list[Question]:
-    questions = []
+def questions_for(work: "Work", step: "Step", name: str, cases: Sequence[Case]) -> list[Question]:
+    scorer, model, questions = step.benchmark.judging, step.cell.model, []
+    assert scorer is not None
+    is_only_model = set(work.project.models) <= {model, scorer.reference, *scorer.judges}
     for case in cases:
-        if all(own.response.status != "failed" for own in (case, case.rival) if own):
-            requests = scorer.requests(case)
-            for place, request in enumerate(
-                with_room_to_think(backend, requests) if scorer.is_judge else requests
-            ):
-                questions.append(
-                    Question(case, replace(request, judged=Judged(model, case.request, place == 1)))
-                )
+        sides = [own for own in (case, case.rival) if own]
+        requests = () if any(map(_is_lost, sides)) else scorer.requests(case)
+        if scorer.is_judge:
+            requests = with_room_to_think(work.project.backends[name], requests)
+        replies = tuple(reply_of(own.response).text for own in sides)
+        for place, request in enumerate(requests):
+            judged = Judged(model, case.request, place == 1, replies, is_only_model)
+            questions.append(Question(case, replace(request, judged=judged)))
     return questions
 
 
@@ -143,7 +154,7 @@ def hear_judge(work: "Work", step: "Step", job: Job, name: str, cases: Sequence[
     """An unusable verdict stays in the cache, so that a mended reader costs no call, and is asked anew."""
     scorer, backend = step.benchmark.judging, work.project.backends[name]
     assert scorer is not None
-    questions = questions_for(scorer, backend, step.cell.model, cases)
+    questions = questions_for(work, step, name, cases)
     job, asks = replace(job, protocol="generate"), work.verdicts_asked
     if not backend.cached:
         for question, response in zip(
@@ -194,7 +205,8 @@ def _row(name: str, question: Question) -> dict[str, Any]:
 
 
 def _describe(row: dict[str, Any]) -> str:
-    return str(row["detail"] or f"its verdict on {row['item_id']} is {row['status'].replace('_', ' ')}.")
+    problem = _PROBLEMS.get(row["status"], f"is {row['status']}")
+    return f"its verdict on {row['item_id']} {problem}. {row['detail'] or ''}".strip()
 
 
 def _is_same_model(candidate: Backend[Any], other: Backend[Any]) -> bool:

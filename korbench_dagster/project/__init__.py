@@ -182,6 +182,8 @@ class Project:
             raise NotApplicableError(f"{cell.benchmark} is not configured for {cell.shots} shots")
         if (judging := benchmark.judging) and judging.reference == cell.model:
             raise NotApplicableError(f"{cell.model} is the reference that {cell.benchmark} compares with")
+        if judging and cell.model in judging.judges and not backend.cached:
+            raise NotApplicableError(f"{cell.model} holds the saved verdicts of {cell.benchmark}")
         if benchmark.max_shots is not None and cell.shots > benchmark.max_shots:
             limit = (
                 f"takes at most {benchmark.max_shots} shots" if benchmark.max_shots else "is zero-shot only"

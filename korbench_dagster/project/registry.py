@@ -26,6 +26,10 @@ _BUILT_IN = {
         "opinions": "kornat:OpinionSet",
         "vocabulary": "vocabulary:Vocabulary",
         "survey": "survey:Survey",
+        "judged": "judged.own:Judged",
+        "logickor": "judged.logickor:LogicKor",
+        "komt_bench": "judged.komt_bench:KoMTBench",
+        "kosimpleqa": "judged.kosimpleqa:KoSimpleQA",
     },
     "backends": {
         "transformers": "transformers.backend:TransformersBackend",

@@ -12,6 +12,7 @@ from korbench_dagster.backends.replay.harness_log import HarnessLog
 from korbench_dagster.backends.replay.prompts import PromptCheck
 from korbench_dagster.backends.replay.reply_file import ReplyFile
 from korbench_dagster.backends.replay.saved import Saved
+from korbench_dagster.backends.replay.verdicts import SavedVerdicts
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Kind, Protocol, Request, Response
 from korbench_dagster.core.settings import require
@@ -25,6 +26,7 @@ class ReplaySettings(ModelSettings, ReadOptions):
     path: str  # a file, a folder or a glob
     shots: int | None = None  # of rows that name none, and of harness logs without their results file
     benchmarks: tuple[str, ...] | None = None  # the only ones that it is evaluated on
+    judge: str | None = None  # whose verdicts it replays, where the file has several judges'
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,7 +53,7 @@ class ReplayBackend(Backend[ReplaySettings]):
                 files[-1] |= {"task": log.task, "shots": log.shots}
         reading = {
             name: getattr(self.settings, name)
-            for name in ("encoding", "delimiter", "sheet", "header_row", "shots")
+            for name in ("encoding", "delimiter", "sheet", "header_row", "shots", "judge")
         }
         given = {name: value for name, value in reading.items() if value is not None}
         return {"backend": "replay", "files": sorted(files, key=str), **given}
@@ -66,6 +68,10 @@ class ReplayBackend(Backend[ReplaySettings]):
         return kind in (held or {"generate"})
 
     def answer(self, requests: Sequence[Request], job: Job) -> Iterator[tuple[int, Response]]:
+        if judged := [request.judged for request in requests if request.judged]:
+            verdicts = SavedVerdicts(self._paths(), self.settings, job, self.name, self.settings.judge)
+            yield from enumerate(map(verdicts.on, judged))
+            return
         sources = self._sources()
         _refuse_unrelated(sources, job)
         labels = {request.item_id: request.labels for request in requests if not request.rotation}

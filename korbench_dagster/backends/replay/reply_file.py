@@ -44,12 +44,12 @@ class ReplyFile:
         self._kinds: dict[str, set[Kind]] = {}
         self._rows: dict[str, list[Row]] = defaultdict(list)
         for row in table.rows:
-            self._rows[_benchmark_key(_name(row, "benchmark"))].append(row)
+            self._rows[benchmark_key(_name(row, "benchmark"))].append(row)
 
     def kinds(self, benchmark: str) -> set[Kind]:
         """The kinds of request that this benchmark's rows answer."""
         if benchmark not in self._kinds:
-            rows = self._rows.get(_benchmark_key(benchmark), ())
+            rows = self._rows.get(benchmark_key(benchmark), ())
             kinds = self._kinds[benchmark] = set()
             if any(row.text("choice_logprobs").strip() for row in rows):
                 kinds.add("likelihood")
@@ -63,7 +63,7 @@ class ReplyFile:
                 yield f"'{benchmark}' with {shots} shots"
 
     def saved_for(self, job: Job, usual_labels: Mapping[str, Sequence[str]]) -> Iterator[Saved]:
-        for row in self._rows.get(_benchmark_key(job.benchmark), ()):
+        for row in self._rows.get(benchmark_key(job.benchmark), ()):
             shots = whole_number(row, "shots")
             if (self._usual_shots if shots is None else shots) != job.shots:
                 continue
@@ -125,7 +125,7 @@ def _labels(row: Row) -> tuple[str, ...] | None:
     return labels
 
 
-def _benchmark_key(name: str) -> str:
+def benchmark_key(name: str) -> str:
     """The config allows no two names that differ only in these ways."""
     return unicodedata.normalize("NFKC", name).lower().replace("-", "_")
 

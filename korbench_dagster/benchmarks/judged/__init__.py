@@ -1,0 +1,1 @@
+"""Open-ended questions and conversations, whose replies a model judges."""

@@ -1,0 +1,1 @@
+"""Scoring by a model's verdict."""
