@@ -10,7 +10,8 @@ WITH verdicts AS (
 -- The samples of each request, under the one metric that says whether a reply is right.
 samples AS (
     SELECT
-        item_id, subset, metric, value, weight, outcome, dense_rank() OVER (ORDER BY item_id, wording, rotation, turn) AS request,
+        item_id, subset, metric, value, weight, points, outcome,
+        dense_rank() OVER (ORDER BY item_id, wording, rotation, turn) AS request,
         -- Right answers are all the gold one, however they are written.
         CASE WHEN outcome <> 'answered' THEN NULL WHEN value = 1 THEN '' ELSE '=' || coalesce(answer::VARCHAR, answer_text) END AS vote
     FROM scores
@@ -26,7 +27,8 @@ samples AS (
 
 requests AS (
     SELECT
-        request, item_id, subset, metric, max(weight) AS weight, count(*) AS asked, sum(value)::BIGINT AS hits,
+        request, item_id, subset, metric, max(weight) AS weight, max(points) AS points,
+        count(*) AS asked, sum(value)::BIGINT AS hits,
         if(bool_or(outcome = 'answered'), 'answered', min(outcome)) AS outcome
     FROM samples
     GROUP BY request, item_id, subset, metric
@@ -46,11 +48,11 @@ majorities AS (
 -- pass@k is the chance that k of the samples, drawn without replacement, hold a right one (Chen et al., 2021).
 over_repeats AS (
     SELECT
-        item_id, subset, weight, outcome, 'pass_at_' || k AS metric,
+        item_id, subset, weight, points, outcome, 'pass_at_' || k AS metric,
         1 - list_product([greatest(asked - hits - i, 0) / (asked - i) FOR i IN range(k)]) AS value
     FROM (SELECT *, unnest(list_distinct([least(1 << i, asked) FOR i IN range(11)])) AS k FROM requests)
     UNION ALL
-    SELECT item_id, subset, weight, outcome, 'majority', coalesce(value, 0)
+    SELECT item_id, subset, weight, points, outcome, 'majority', coalesce(value, 0)
     FROM requests LEFT JOIN majorities USING (request)
     WHERE metric <> 'prompt_strict'
 ),
@@ -58,17 +60,17 @@ over_repeats AS (
 observations AS (
     SELECT
         unnest(list_concat(['all', scores.subset], items.groups)) AS subset,
-        scores.metric, scores.item_id, scores.value, scores.weight, scores.outcome
+        scores.metric, scores.item_id, scores.value, scores.weight, scores.points AS worth, scores.outcome
     FROM (FROM scores UNION ALL BY NAME FROM over_repeats) scores JOIN items USING (item_id)
     UNION ALL
     SELECT
         unnest(list_concat(instruction_groups(instruction_id), groups)),
-        'instruction_' || verdict, item_id, passed::INTEGER, 1, outcome
+        'instruction_' || verdict, item_id, passed::INTEGER, 1, 1, outcome
     FROM verdicts JOIN (SELECT DISTINCT item_id, variant, outcome FROM scores) USING (item_id, variant)
     UNION ALL
     SELECT
         unnest(list_distinct(flatten(list(instruction_groups(instruction_id))))),
-        'prompt_' || verdict, item_id, bool_and(passed)::INTEGER, 1, outcome
+        'prompt_' || verdict, item_id, bool_and(passed)::INTEGER, 1, 1, outcome
     FROM verdicts JOIN (SELECT DISTINCT item_id, variant, outcome FROM scores) USING (item_id, variant)
     GROUP BY verdict, item_id, variant, outcome
 ),
@@ -77,14 +79,15 @@ observations AS (
 questions AS (
     SELECT
         subset, metric,
-        sum((value * weight)::DECIMAL(28, 14)) AS points,
+        sum((value * weight * worth)::DECIMAL(28, 14)) AS points,
         sum(weight) AS n,
-        sum(weight * (value IS NOT NULL)::INTEGER) AS n_rated,  -- less those that await a verdict
+        sum(weight * (value IS NOT NULL)::INTEGER) AS n_rated,
+        -- The points on offer, less those that await a verdict.
+        sum((weight * worth * (value IS NOT NULL)::INTEGER)::DECIMAL(28, 14)) AS offered,
         sum(weight * (outcome <> 'answered')::INTEGER) AS n_unanswered,
         sum(weight * (outcome = 'refused')::INTEGER) AS n_refused,
         sum(weight * (outcome = 'invalid')::INTEGER) AS n_invalid,
-        (sum(sum((value * weight)::DECIMAL(28, 14))) OVER pool)::DOUBLE
-            / sum(sum(weight * (value IS NOT NULL)::INTEGER)) OVER pool AS mean
+        (sum(points) OVER pool)::DOUBLE / (sum(offered) OVER pool)::DOUBLE AS mean
     FROM observations
     GROUP BY subset, metric, item_id
     WINDOW pool AS (PARTITION BY subset, metric)
@@ -94,8 +97,9 @@ means AS (
     SELECT
         subset, metric, mean AS value, count(*) AS n_items,
         sum(COLUMNS('^n$|^n_'))::BIGINT,
-        bool_and(questions.n = 1 AND points IN (0, 1)) AS is_binomial, count(points) AS rated_items,
-        sum(((points::DOUBLE - mean * questions.n_rated) ** 2)::DECIMAL(38, 18))::DOUBLE / sum(questions.n_rated) ** 2
+        bool_and(questions.n = 1 AND points IN (0, offered)) AND min(offered) = max(offered) AS is_binomial,
+        count(points) AS rated_items,
+        sum(((points::DOUBLE - mean * offered::DOUBLE) ** 2)::DECIMAL(38, 18))::DOUBLE / sum(offered)::DOUBLE ** 2
             * count(points) / greatest(count(points) - 1, 1) AS variance
     FROM questions
     GROUP BY subset, metric, mean

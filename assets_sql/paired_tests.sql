@@ -33,7 +33,9 @@ numbered_items AS MATERIALIZED (
 ),
 
 scored AS (
-    SELECT cell, metric, block, question, fixed_sum(value * weight) AS points, sum(weight)::DOUBLE AS n
+    SELECT
+        cell, metric, block, question,
+        fixed_sum(value * weight * scores.points) AS points, fixed_sum(weight * scores.points) AS n
     FROM scores
     JOIN numbered_cells USING (model, benchmark, shots)
     JOIN numbered_items USING (benchmark, item_id)

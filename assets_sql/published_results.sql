@@ -85,6 +85,38 @@ figures (benchmark_type, model, shots, protocol, subset, metric, value, source, 
     FROM (VALUES ('K-EXAONE', 90.9), ('A.X K1', 84.3), ('Mi:dm 2.0 Base', 52.9)) AS cards (model, figure)
     UNION ALL
     SELECT
+        'kobalt', model, 0, 'generate', 'all', 'accuracy_official', figure, 'KoBALT (arXiv 2505.16125), the authors'' README',
+        'The prompt is the one that korbench uses. The source gives two digits.'
+    FROM (VALUES ('Claude 3.7 Sonnet', .61), ('GPT-4o', .44), ('Qwen2.5-7B', .19)) AS kobalt (model, figure)
+    UNION ALL
+    SELECT
+        benchmark_type, model, NULL, 'generate', 'all', 'accuracy', figure / 100, source,
+        'The card does not say which prompt or scorer was used'
+            || if(benchmark_type = 'kmmlu_pro', ', nor whether questions were weighted by their points.', '.')
+    FROM (
+        VALUES
+            ('kobalt', 'K-EXAONE', 61.8, 'The model''s card'),
+            ('kobalt', 'A.X K2', 73.0, 'The model''s card'),
+            ('kobalt', 'A.X K1', 48.8, 'The model''s card. A.X K2''s card gives it 51.0.'),
+            ('kmmlu_pro', 'EXAONE 4.0 32B, thinking', 67.7, 'The model''s card'),
+            ('kmmlu_pro', 'EXAONE 4.0 32B, not thinking', 60.0, 'The model''s card'),
+            ('kmmlu_pro', 'A.X K1', 68.1, 'The model''s card'),
+            ('kmmlu_redux', 'EXAONE 4.0 32B, thinking', 72.7, 'The model''s card'),
+            ('kmmlu_redux', 'EXAONE 4.0 32B, not thinking', 64.8, 'The model''s card'),
+            ('kmmlu_redux', 'A.X K1', 77.9, 'The model''s card')
+    ) AS cards (benchmark_type, model, figure, source)
+    UNION ALL
+    SELECT
+        'kmmlu_hard', model, shots, 'generate', 'all', 'accuracy', figure / 100,
+        'github.com/hsr87/evaluate-llm-on-korean-dataset', 'It uses a prompt of its own.' || note
+    FROM (
+        VALUES
+            ('Phi-4', 0, 24.24, ''),
+            ('Llama 3.1 8B Instruct', NULL, 24.03, ''),
+            ('GPT-5-mini', 0, 60.61, ' It leaves out 60 failed requests. With those as unanswered, the same replies score 0.5972.')
+    ) AS hard (model, shots, figure, note)
+    UNION ALL
+    SELECT
         'haerae', 'GPT-5-chat', NULL, 'generate', 'all', 'accuracy', 0.8432,
         'github.com/hsr87/evaluate-llm-on-korean-dataset',
         'It leaves out the requests that failed. With those as unanswered, the same replies score 0.7939.'

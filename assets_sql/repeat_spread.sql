@@ -8,7 +8,7 @@
 -- @highest: The best repeat's score.
 -- @by_repeat: The score of each repeat, in order.
 WITH runs AS (
-    SELECT model, benchmark, shots, metric, repeat, fixed_sum(value * weight) / sum(weight) AS score
+    SELECT model, benchmark, shots, metric, repeat, fixed_sum(value * weight * points) / fixed_sum(weight * points) AS score
     FROM scores
     SEMI JOIN (FROM cells WHERE repeats > 1) USING (model, benchmark, shots)
     GROUP BY ALL

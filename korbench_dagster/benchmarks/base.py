@@ -7,12 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+from korbench_dagster.benchmarks.groups import groups_in
 from korbench_dagster.benchmarks.item_ids import subset_key
 from korbench_dagster.benchmarks.templates import Labels, check_template, fields_of, filled, listed_labels
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.hashing import sha256_of
 from korbench_dagster.core.records import Defect, Item, Protocol, Request, Response, Score, Shot, rotated
 from korbench_dagster.core.settings import Effect, Settings, require, setting, settings_that
+from korbench_dagster.readers import Row
 from korbench_dagster.readers.splits import CARD, files_in_card
 from korbench_dagster.scorers.base import Case, JudgingScorer, Scorer
 from korbench_dagster.scorers.base import Reply as Reply
@@ -27,6 +29,7 @@ class BenchmarkSettings(Settings):
     revision: str | None = setting(None, affects="grid")
     subsets: tuple[str, ...] | None = setting(None, affects="selection")
     limit: int | None = setting(None, affects="selection")
+    group_by: tuple[str, ...] | None = setting(None, affects="selection")
     shots: tuple[int, ...] | None = setting(None, affects="grid")
     protocol: Protocol | None = setting(None, affects="prompts")
     fewshot: Literal["fixed", "per_item"] = setting("fixed", affects="prompts")
@@ -117,6 +120,7 @@ class Benchmark(ABC, Generic[S]):
     source: ClassVar[HubSource | UrlSource | None] = None  # None: `path` is required
     published_rows: ClassVar[Mapping[str, int]] = {}  # every subset, where they are fixed
     published_total: ClassVar[int | None] = None  # where only the sum is known
+    usual_size: ClassVar[int | None] = None  # for `korbench benchmarks`, where no count is checked
     licence: ClassVar[str | None] = None  # of the data
     max_shots: int | None = None
     has_options: ClassVar[bool] = False  # so it takes `labels` and `prompt: cot`
@@ -174,7 +178,9 @@ class Benchmark(ABC, Generic[S]):
         settings = self.settings
         wording = ["cot"] * settings.is_cot + ["template"] * bool(settings.template)
         changes = ("instructions", "labels", "examples", "system_prompt")
-        return " + ".join([*(wording or ["default"]), *(n for n in changes if getattr(settings, n, None))])
+        return " + ".join(
+            [*(wording or ["default"]), *(n for n in changes if getattr(settings, n, None) is not None)]
+        )
 
     def headline_metric(self, items: Sequence[Item], protocol: Protocol) -> str:
         return (self._own_scorer() or Scorer).headline
@@ -195,6 +201,10 @@ class Benchmark(ABC, Generic[S]):
         paths = {name: self._resolve(value) for name, value in named.items() if value is not None}
         return {name: self._hash_of(path) if path.is_file() else "absent" for name, path in paths.items()}
 
+    def declared(self, effect: Effect) -> Mapping[str, Any]:
+        """The parts of its YAML declaration, if it has one, that have this effect."""
+        return {}
+
     def named_models(self) -> list[tuple[str, str]]:
         """Each model that a setting names, after the setting."""
         named = settings_that(self.settings, name="models")
@@ -214,6 +224,11 @@ class Benchmark(ABC, Generic[S]):
     @abstractmethod
     def read(self, files: Mapping[str, Path]) -> list[Item]:
         """Every item in the files, in source order. `subsets` and `limit` are applied afterwards."""
+
+    def annotated(self, item: Item, row: Row) -> Item:
+        """The item with its `group_by` groups. `read` passes each item through it, with its row."""
+        groups = groups_in(row, self.settings.common("group_by") or ())
+        return replace(item, groups={**item.groups, **groups}) if groups else item
 
     def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
         return ()

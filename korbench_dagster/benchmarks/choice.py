@@ -76,7 +76,9 @@ class ChoiceBenchmark(Benchmark[S]):
         """What the prompt calls each option."""
         if (given := self.settings.common("labels")) is None:
             return self.usual_labels(item, protocol)
-        labels = listed_labels(given)
+        return self.enough_of(listed_labels(given), item)
+
+    def enough_of(self, labels: tuple[str, ...], item: Item) -> tuple[str, ...]:
         if len(labels) < len(item.choices):
             raise KorbenchError(
                 f"{item.item_id} has {len(item.choices)} options, but {self.name} has only "
@@ -129,7 +131,7 @@ class ChoiceBenchmark(Benchmark[S]):
 
         def shot(example: Item, wording: int) -> Shot:
             if (example.item_id, wording) not in shots_by_id:
-                shots_by_id[example.item_id, wording] = self._shot(example, protocol, wording)
+                shots_by_id[example.item_id, wording] = self.shot(example, protocol, wording)
             return shots_by_id[example.item_id, wording]
 
         for item, examples in zip(items, choose_examples(items, pool, shots, self.settings), strict=True):
@@ -169,7 +171,7 @@ class ChoiceBenchmark(Benchmark[S]):
                         "likelier one. Use other `labels`, or `protocol: generate`."
                     )
 
-    def _shot(self, example: Item, protocol: Protocol, wording: int) -> Shot:
+    def shot(self, example: Item, protocol: Protocol, wording: int) -> Shot:
         answer = example.gold_text if example.gold is None else self.answers(example, protocol)[example.gold]
         if self.settings.is_cot and example.choices:
             if explanation := example.extra.get(EXPLANATION):

@@ -23,6 +23,8 @@ _WITHOUT_PASSAGE = "주어진 질문을 천천히 읽고, 적절한 정답을 {l
 
 class Click(SplitDataset):
     title = "CLIcK"
+    licence = "not stated"
+    usual_size = 1995
     source = HubSource("EunsuKim/CLIcK", "d61627859645b5e6edc03fd9f835735d8226fa4e", branch="main")
     subset_names = tuple(DOMAINS)
     other_spellings = {  # noqa: RUF012
@@ -53,7 +55,7 @@ class Click(SplitDataset):
                 raise row.error("'answer' is not the text of any option. Copy it exactly from 'choices'.")
             own_id, question = row.text("id").strip(), row.text("question")
             category = named_category or category_by_id(own_id, question)
-            yield Item(
+            item = Item(
                 item_id=own_id,
                 subset=category,
                 passage=row.text("paragraph") or None,
@@ -62,6 +64,7 @@ class Click(SplitDataset):
                 gold=choices.index(row.text("answer")),
                 groups={"domain": DOMAINS[category]} if category in DOMAINS else {},
             )
+            yield self.annotated(item, row)
 
     def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
         body = (f"맥락: {item.passage}\n" if item.passage else "") + f"질문: {item.question}\n"

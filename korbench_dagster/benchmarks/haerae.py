@@ -44,6 +44,7 @@ class _Haerae(ChoiceBenchmark[FileSettings]):
     }
     columns: ClassVar[tuple[str, ...]]
     file_example: ClassVar[str]
+    licence = "CC BY-NC-ND 4.0"
 
     @abstractmethod
     def subset_of_file(self, name: str) -> str | None: ...
@@ -90,7 +91,7 @@ class _Haerae(ChoiceBenchmark[FileSettings]):
             for row in rows:
                 subset = named or self.subset_of_row(row) or self._only_subset(row)
                 items = by_subset.setdefault(subset, [])
-                items.append(self.item(row, f"{subset}/{len(items)}", subset))
+                items.append(self.annotated(self.item(row, f"{subset}/{len(items)}", subset), row))
         return [item for items in by_subset.values() for item in items]
 
     def _only_subset(self, row: Row) -> str:

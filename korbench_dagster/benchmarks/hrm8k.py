@@ -33,6 +33,7 @@ class Hrm8kSettings(BenchmarkSettings, ReadOptions):
 class Hrm8k(OpenQuestions[Hrm8kSettings]):
     settings_type = Hrm8kSettings
     title = "HRM8K"
+    licence = "MIT"
     source = HubSource("HAERAE-HUB/HRM8K", "c360cabf8d733a82455565358b3dc965aab9ba8d", branch="main")
     licence = "MIT"
     published_rows = _ROWS
@@ -71,7 +72,8 @@ class Hrm8k(OpenQuestions[Hrm8kSettings]):
             question, gold = row.text("question"), re.sub(r"^(-?\d+)\.0$", r"\1", row.text("answer").strip())
             if self.settings.path and not (question.strip() and gold):
                 raise row.error("the question or the answer is empty. Fill it in, or remove the row.")
-            yield Item(item_id="", subset=file.config, question=question, gold_text=gold)
+            item = Item(item_id="", subset=file.config, question=question, gold_text=gold)
+            yield self.annotated(item, row)
 
     def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
         # The bad golds are known by their rows, which mean something else in part of a file.

@@ -1,9 +1,11 @@
-"""KMMLU: expert-level questions from Korean exams, in 45 subjects."""
+"""KMMLU: expert-level questions from Korean exams, in 45 subjects, and its hard subset."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from korbench_dagster.benchmarks.base import HubSource
+from korbench_dagster.benchmarks.choice import EXPLANATION
 from korbench_dagster.benchmarks.option_lists import option_lines
 from korbench_dagster.benchmarks.split_dataset import SplitDataset, complete_rows, numbered_gold
 from korbench_dagster.core.records import Item, Protocol
@@ -39,11 +41,17 @@ _SMALL_SUBJECTS = {
     **dict.fromkeys(("math", "political_science_and_sociology"), 300),
     **dict.fromkeys(("chemistry", "maritime_engineering"), 600),
 }
+# Every other subject has 100 rows in KMMLU-Hard.
+_SMALL_HARD_SUBJECTS = {
+    **{"accounting": 46, "economics": 42, "education": 23, "health": 23, "korean_history": 44},
+    **{"patent": 51, "political_science_and_sociology": 90, "real_estate": 89, "taxation": 96},
+}
 _LETTERS = ("A", "B", "C", "D")
 
 
 class Kmmlu(SplitDataset):
     title = "KMMLU"
+    licence = "CC BY-ND 4.0"
     source = HubSource("HAERAE-HUB/KMMLU", "d61b3f19e552c576bf5960dd24289763edc36a88", branch="main")
     published_rows = dict.fromkeys(DOMAINS, 1000) | _SMALL_SUBJECTS
     subset_names = tuple(DOMAINS)
@@ -62,14 +70,17 @@ class Kmmlu(SplitDataset):
             if subject not in DOMAINS:
                 category = self.subset_for(row.text("Category"))
                 subject = category if category in DOMAINS else subject or category or "kmmlu"
-            yield Item(
+            reasoning = row.text("cot").strip() if file.split == self.example_split else ""
+            item = Item(
                 item_id="",
                 subset=subject,
                 question=row.text("question"),
                 choices=choices,
                 gold=numbered_gold(row, "answer", first=1, count=len(_LETTERS)),
                 groups={"domain": DOMAINS[subject]} if subject in DOMAINS else {},
+                extra={EXPLANATION: reasoning} if reasoning else {},
             )
+            yield self.annotated(item, row)
 
     def prompt(self, item: Item, protocol: Protocol, wording: int) -> str:
         labels = self.labels(item, protocol)
@@ -77,3 +88,13 @@ class Kmmlu(SplitDataset):
         instruction = f"다음 문제를 읽고 정답의 {name}만 답하세요.\n\n" if protocol == "generate" else ""
         options = "" if protocol == "option_text" else option_lines(labels, item.choices, None) + "\n"
         return f"{instruction}{item.question.strip()}\n{options}정답："
+
+
+class KmmluHard(Kmmlu):
+    title = "KMMLU-Hard"
+    source = HubSource("HAERAE-HUB/KMMLU-HARD", "58564a93d9f8d302a5a5ae41ab2f901dc303d5e1", branch="main")
+    published_rows = dict.fromkeys(DOMAINS, 100) | _SMALL_HARD_SUBJECTS
+    file_example = "accounting-hard-test.csv"
+
+    def subset_for(self, spelling: str) -> str:
+        return super().subset_for(re.sub(r"(?i)[-_ ]hard$", "", spelling))

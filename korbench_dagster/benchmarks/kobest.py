@@ -60,6 +60,7 @@ _NO_YES = ("아니오", "예")
 
 class Kobest(SplitDataset):
     title = "KoBEST"
+    licence = "CC BY-SA 4.0"
     source = HubSource("skt/kobest_v1", "a5ea15e3ac77ed694b79f6204eb31889a2ba989f", branch="main")
     published_rows = {"boolq": 1404, "copa": 1000, "hellaswag": 500, "sentineg": 397, "wic": 1260}  # noqa: RUF012
     subset_names = tuple(_TASKS)
@@ -77,9 +78,10 @@ class Kobest(SplitDataset):
             gold = _TRUTHS.get(row.text(form.label).strip().lower()) if choices == _NO_YES else None
             if gold is None:
                 gold = numbered_gold(row, form.label, first=form.first, count=len(choices))
-            yield Item(
+            item = Item(
                 item_id="", subset=form.task, passage=passage, question=question, choices=choices, gold=gold
             )
+            yield self.annotated(item, row)
 
     def _form_of(self, path: Path, config: str) -> _Form:
         forms = [form for form in _FORMS if form.task == config or config not in _TASKS]

@@ -56,13 +56,26 @@ class OwnFolder(Benchmark[B]):
         """
         examples = examples_by_test_file(list(files))
         stems = Counter(map(self.subset_of, examples))
+        subsets = {name: self.subset_of(name) for name in examples}
+        for name, subset in subsets.items():
+            if stems[subset] > 1:  # math/test.csv beside law/test.csv
+                subsets[name] = subset_named(PurePosixPath(name).parent.name) or subset
+        return self.read_with_examples(files, items_in, examples, subsets)
+
+    def read_with_examples(
+        self,
+        files: Mapping[str, Path],
+        items_in: Callable[[Path], Iterable[Item]],
+        examples: Mapping[str, list[str]],
+        file_subsets: Mapping[str, str],
+    ) -> list[Item]:
+        """Both mappings are by the name of a file to score."""
         homes: dict[str, dict[str, None]] = {}  # for a file of examples, the subsets that it serves
         items: list[Item] = []
         for name, partners in examples.items():
-            subset = self.subset_of(name)
-            if stems[subset] > 1:  # math/test.csv beside law/test.csv
-                subset = subset_named(PurePosixPath(name).parent.name) or subset
-            tests = [replace(item, subset=item.subset or subset) for item in items_in(files[name])]
+            tests = [
+                replace(item, subset=item.subset or file_subsets[name]) for item in items_in(files[name])
+            ]
             items += tests
             for partner in partners:
                 homes.setdefault(partner, {}).update(dict.fromkeys(item.subset for item in tests))

@@ -19,7 +19,7 @@ from korbench_dagster.scorers.maths.scorer import MathScorer, NumberScorer
 from korbench_dagster.scorers.short import ALIASES, ShortAnswerScorer
 from korbench_dagster.scorers.text import TextScorer
 
-_SCORERS = {"text": TextScorer(), "number": NumberScorer(), "math": MathScorer()}
+SCORERS = {"text": TextScorer(), "number": NumberScorer(), "math": MathScorer()}
 _TOTALS = ("total", "sum", "합계", "총계", "소계")
 _FAILED_FORMULA = re.compile(r"#(?:DIV/0!|N/A|VALUE!|REF!|NAME\?|NUM!)")
 _ASK_FOR_WORDS = "다음 문제를 읽고 정답만 짧게 답하세요."
@@ -33,7 +33,7 @@ class ShortAnswerSettings(BenchmarkSettings, ReadOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.columns.choices is None, "columns.choices is for the type multiple_choice")
+        require(not self.columns.choices, "columns.choices is for the type multiple_choice")
 
 
 class ShortAnswer(OwnFolder[ShortAnswerSettings], OpenQuestions[ShortAnswerSettings]):
@@ -56,7 +56,7 @@ class ShortAnswer(OwnFolder[ShortAnswerSettings], OpenQuestions[ShortAnswerSetti
             if question.strip().casefold() in _TOTALS:
                 raise row.error(f"'{question.strip()}' looks like a total, not a question. Remove the row.")
             gold, *aliases = self._accepted(row, layout.answer)
-            yield Item(
+            item = Item(
                 item_id=single_value(row, layout.id).strip(),
                 subset=subset_named(single_value(row, layout.category)),
                 question=question,
@@ -64,6 +64,7 @@ class ShortAnswer(OwnFolder[ShortAnswerSettings], OpenQuestions[ShortAnswerSetti
                 gold_text=gold,
                 extra={ALIASES: aliases} if aliases else {},
             )
+            yield self.annotated(item, row)
 
     def _accepted(self, row: Row, header: str) -> list[str]:
         value = row.under(header)
@@ -105,4 +106,4 @@ class ShortAnswer(OwnFolder[ShortAnswerSettings], OpenQuestions[ShortAnswerSetti
 
     @property
     def scorer(self) -> ShortAnswerScorer:
-        return _SCORERS[self.settings.match]
+        return SCORERS[self.settings.match]

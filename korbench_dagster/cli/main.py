@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from korbench_dagster.cli import (
+    benchmarks,
     compare,
     export,
     init,
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 for command in (
     init.init,
+    benchmarks.benchmarks,
     run.run,
     status.status,
     leaderboard.leaderboard,

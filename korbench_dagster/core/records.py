@@ -172,6 +172,7 @@ class Score:
     position: int | None = None  # where the prompt showed that choice
     confidence: float | None = None  # its share of the options' probability
     weights: Mapping[str, float] = field(default_factory=dict)  # metric -> weight, where it is not 1
+    points: Mapping[str, float] = field(default_factory=dict)  # metric -> what the item counts for, if not 1
     checks: tuple[InstructionCheck, ...] = ()
     matched_by: str | None = None  # the model that read the reply, where the rules could not
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from korbench_dagster.benchmarks.base import AnyBenchmark
+from korbench_dagster.benchmarks.groups import with_groups_settled
 from korbench_dagster.benchmarks.item_ids import subset_key
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.hashing import fingerprint
@@ -52,7 +53,9 @@ def read_items(benchmark: AnyBenchmark, files: Mapping[str, Path]) -> Items:
         raise KorbenchError(
             f"{benchmark.name} has a subset called '{subset}', which names an average. Rename it."
         )
-    return _select(benchmark, pool)
+    return _select(
+        benchmark, with_groups_settled(pool, benchmark.settings.common("group_by") or (), benchmark.name)
+    )
 
 
 def load_items(store: Store, benchmark: AnyBenchmark, curated: Result[ItemFacts]) -> Items:

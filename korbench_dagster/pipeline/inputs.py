@@ -25,7 +25,8 @@ def plain_settings(benchmark: AnyBenchmark, *effects: Effect) -> dict[str, Any]:
 
 def of_settings(benchmark: AnyBenchmark, *effects: Effect) -> Inputs:
     files = {f"the file of {name}": digest for name, digest in benchmark.file_hashes(*effects).items()}
-    return named("the setting", plain_settings(benchmark, *effects)) | files
+    declared = {part: value for effect in effects for part, value in benchmark.declared(effect).items()}
+    return named("the setting", plain_settings(benchmark, *effects)) | files | named("the declared", declared)
 
 
 def code_of(

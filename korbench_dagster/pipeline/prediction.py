@@ -143,4 +143,4 @@ def _row(request: Request, response: Response) -> dict[str, Any]:
 
 
 def _is_in_prompts(input_name: str) -> bool:
-    return input_name.startswith(("the items", "the setting", "the file"))
+    return input_name.startswith(("the items", "the setting", "the file", "the declared"))

@@ -47,6 +47,8 @@ def score(work: "Work", step: "Step") -> Result[ScoreFacts]:
 def _rows(case: Case, judged: Score) -> list[dict[str, Any]]:
     shared = {"subset": case.item.subset, **address_of(case.request), **vars(judged)}
     return [
-        shared | {"metric": metric, "value": value, "weight": judged.weights.get(metric, 1)}
+        shared
+        | {"metric": metric, "value": value, "weight": judged.weights.get(metric, 1)}
+        | {"points": judged.points.get(metric, 1)}
         for metric, value in judged.values.items()
     ]

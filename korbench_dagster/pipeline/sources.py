@@ -76,7 +76,9 @@ def describe(project: Project, name: str, files: dict[str, Path]) -> Result[Sour
 
 def download_settings(benchmark: AnyBenchmark) -> inputs.Inputs:
     names = () if benchmark.settings.path else ("type", "revision", "subsets")
-    return inputs.named("the setting", {name: getattr(benchmark.settings, name) for name in names})
+    declared = {"source": benchmark.declared("selection").get("source") if names else None}
+    settings = {name: getattr(benchmark.settings, name) for name in names}
+    return inputs.named("the setting", settings) | inputs.named("the declared", declared)
 
 
 def source_inputs(project: Project, name: str) -> inputs.Inputs:

@@ -1,13 +1,19 @@
-"""Benchmark types and back ends by name: the built-in ones, and those that other packages add."""
+"""Benchmark types and back ends by name: built in, added by other packages, or a project's own."""
 
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any
 
 from korbench_dagster.backends.base import Backend
 from korbench_dagster.benchmarks.base import Benchmark
 from korbench_dagster.core.errors import KorbenchError, suggest
+from korbench_dagster.project.documents import parse_yaml, validate
 
+YAML_SUFFIXES = (".yaml", ".yml")
+_CATALOG = Path(__file__).parents[1] / "benchmarks" / "catalog"
+_OWN_FOLDER = "benchmarks"  # of a project
 _BUILT_IN = {
     "benchmarks": {
         "haerae": "haerae:Haerae",
@@ -17,6 +23,7 @@ _BUILT_IN = {
         "kite_general": "kite.benchmark:KiteGeneral",
         "kite_korean": "kite.benchmark:KiteKorean",
         "kmmlu": "kmmlu:Kmmlu",
+        "kmmlu_hard": "kmmlu:KmmluHard",
         "click": "click:Click",
         "kobest": "kobest:Kobest",
         "hrm8k": "hrm8k:Hrm8k",
@@ -42,9 +49,70 @@ _BUILT_IN = {
 }
 
 
-def benchmark_class(name: str) -> type[Benchmark[Any]]:
+def benchmark_types(root: Path | None = None) -> dict[str, str]:
+    """Each name, with where it comes from. Of two with one name, the earlier origin has it."""
+    origins = {
+        "built-in": sorted([*_BUILT_IN["benchmarks"], *_declarations_in(_CATALOG)]),
+        "plug-in": sorted(point.name for point in entry_points(group="korbench.benchmarks")),
+        "project": list(_declarations_in(root / _OWN_FOLDER)) if root else [],
+    }
+    types: dict[str, str] = {}
+    for origin, names in origins.items():
+        types |= {name: origin for name in names if name not in types}
+    return types
+
+
+def benchmark_class(name: str, root: Path | None = None) -> type[Benchmark[Any]]:
+    """`name` may also be a declaration in the project at `root`: its path, or its name in benchmarks/."""
+    catalog, own = _declarations_in(_CATALOG), _declarations_in(root / _OWN_FOLDER) if root else {}
+    if name.endswith(YAML_SUFFIXES):
+        return _declared((root or Path()) / Path(name).expanduser(), root)
+    if name in own or not (name in catalog or name in _BUILT_IN["benchmarks"]):
+        types = benchmark_types(root)
+        if name not in types:
+            raise KorbenchError(f"there is no benchmark type '{name}'. {suggest(name, types)}")
+        if types[name] == "project":
+            return _declared(own[name], root)
+        if name in own:
+            raise KorbenchError(
+                f"{own[name]} has the name of a {types[name]} type. Rename it, or give its path as `type`."
+            )
+    if name in catalog:
+        return _declared(catalog[name], None)
     found: type[Benchmark[Any]] = _load("benchmarks", "benchmark type", name, Benchmark)
     return found
+
+
+def _declarations_in(folder: Path) -> dict[str, Path]:
+    paths = sorted(folder.glob("[!.]*.y*ml"))
+    return {path.stem: path for path in paths if path.suffix in YAML_SUFFIXES}
+
+
+def _declared(path: Path, root: Path | None) -> type[Benchmark[Any]]:
+    try:
+        return _class_of(path, path.read_bytes(), root)
+    except OSError as error:
+        raise KorbenchError(f"{path} cannot be read: {error.strerror}. Correct the `type`.") from None
+    except (KorbenchError, ValueError) as error:
+        raise KorbenchError(f"{path}: {str(error).lstrip(': ').rstrip('.')}.") from None
+
+
+@cache
+def _class_of(path: Path, content: bytes, root: Path | None) -> type[Benchmark[Any]]:
+    from korbench_dagster.benchmarks.declared import declared_class
+    from korbench_dagster.benchmarks.declared.declaration import Declaration
+
+    document = parse_yaml(content)
+    if not isinstance(document, dict):
+        raise KorbenchError("a declaration holds keys such as `source`, `fields` and `scorer`")
+    declaration = validate(
+        Declaration, {key: value for key, value in document.items() if value is not None}, ""
+    )
+    # A path is looked for beside the declaration, and else in the project as any other is.
+    if declaration.source.path and (beside := path.parent / declaration.source.path).exists():
+        place = beside.relative_to(root) if root and beside.is_relative_to(root) else beside
+        declaration = replace(declaration, source=replace(declaration.source, path=place.as_posix()))
+    return declared_class(path.stem, declaration)
 
 
 def backend_class(name: str) -> type[Backend[Any]]:

@@ -15,7 +15,7 @@ _LABELS = {
     *("model_fingerprint", "model_identity", "benchmark_settings", "data_revision", "data_hashes"),
     *("versions", "finished_at", "rating_id", "rater", "sheet", "factor", "origin", "source"),
     *("judge", "judged_by", "judge_identities", "caveats", "base_caveats", "prompt_name"),
-    *("suite", "lacking", "protocols"),
+    *("suite", "lacking", "protocols", "licence"),
 }
 _OWN_WORDS = {("published_results", "note"), ("beside_published", "note")}
 _NUMBERS = re.compile(r"(BOOLEAN|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))(\[\])*")

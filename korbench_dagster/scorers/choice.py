@@ -1,8 +1,10 @@
 """Judging a response to a multiple-choice or short-answer question."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from korbench_dagster.core.records import Item, Outcome, Protocol, Request, Response, Score, rotated
 from korbench_dagster.korean.answers import extract_choice, extract_free_text
@@ -15,9 +17,36 @@ _MATCHER_PROMPT = (
 )
 
 
+def _read_as_kobalt(reply: str) -> str | None:
+    """The one capital in all its statements of an answer, so that a change of mind is no answer."""
+    stated = re.findall(r"정답은\s*(.*?)\s*입니다", "".join(reply.rpartition("입니다")[:2]))
+    letters = set(re.findall("[A-Z]", "".join(stated)))
+    return letters.pop() if len(letters) == 1 else None
+
+
+def _read_as_kmmlu_pro(reply: str) -> str | None:
+    """The last match of `(?i)정답[^A-E]*:[^A-E]*([A-E])`, which itself can take hours on a looping reply."""
+    parts = re.split("([A-Ea-e])", reply)
+    pairs = zip(parts[::2], parts[1::2], strict=False)
+    found = [letter for before, letter in pairs if ":" in before.partition("정답")[2]]
+    return found[-1].upper() if found else None
+
+
+OFFICIAL_RULES = {"kobalt": _read_as_kobalt, "kmmlu_pro": _read_as_kmmlu_pro}
+
+
+@dataclass
 class ChoiceScorer(Scorer):
+    official: str | None = None  # the makers' rule, which gives `accuracy_official` for a written reply
+
     def score(self, case: Case) -> Score:
-        return score_choice(case.item, case.request, case.response, case.protocol)
+        item, request = case.item, case.request
+        score = score_choice(item, request, case.response, case.protocol)
+        if self.official is None or case.protocol != "generate" or item.gold is None:
+            return score
+        gold = request.labels[(item.gold - request.rotation) % len(item.choices)]
+        is_right = OFFICIAL_RULES[self.official](case.response.text or "") == gold
+        return replace(score, values={**score.values, "accuracy_official": float(is_right)})
 
 
 def score_choice(item: Item, request: Request, response: Response, protocol: Protocol) -> Score:

@@ -24,5 +24,7 @@ class AnswerMatcher(JudgingScorer):
         for verdict in verdicts:
             matched = self.by_rules(case.item, case.request, verdict.response, "generate")
             if matched.outcome == "answered":
-                return replace(matched, matched_by=verdict.judge)
+                # The makers' rule has no matcher, so its verdict stays.
+                theirs = {k: v for k, v in self.by_rules(*case[:4]).values.items() if k.endswith("_official")}
+                return replace(matched, values={**matched.values, **theirs}, matched_by=verdict.judge)
         return self.by_rules(*case[:4])

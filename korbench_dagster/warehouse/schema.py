@@ -22,6 +22,7 @@ DEFAULTS = {
     "repeat": 0,
     "turn": 0,
     "repeats": 1,
+    "points": 1.0,
     "n_missing": 0,
     "caveats": [],
     "judged_by": [],
@@ -150,6 +151,10 @@ BASE_TABLES = {
             "weight": ("INTEGER", "How many observations the value stands for, such as sub-instructions."),
             **_SAMPLE,
             **_REPEAT,
+            "points": (
+                "DOUBLE",
+                "What the question counts for in a weighted metric, else 1. It is no count.",
+            ),
         },
     ),
     "instruction_checks": BaseTable(

@@ -133,6 +133,7 @@ def _scores(model, items, values, weights):
     trial, question, _ = (index.ravel() for index in np.indices(values.shape))
     constants = {"model": model, "benchmark": "b", "shots": 0, "outcome": "answered", "answer": 0}
     constants |= dict.fromkeys(("variant", "wording", "rotation", "repeat", "turn"), 0) | {"answer_text": ""}
+    constants["points"] = 1.0
     return pa.table(
         {name: pa.repeat(value, values.size) for name, value in constants.items()}
         | {name: items[name].take(question) for name in ("item_id", "subset")}

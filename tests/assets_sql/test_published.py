@@ -14,8 +14,11 @@ def published():
 
 def test_the_figures_are_consistent_with_themselves(published):
     for mean in (row for row in published if row["subset"] == "macro"):
-        tasks = [row["value"] for row in published if row["model"] == mean["model"] and row is not mean]
-        assert (len(tasks), sum(tasks) / 6) == (6, approx(mean["value"], abs=0.0006))
+        own = [row for row in published if all(row[key] == mean[key] for key in ("model", "benchmark_type"))]
+        tasks = [row["value"] for row in own if row is not mean]
+        count = {"haerae": 6, "hrm8k": 5}[mean["benchmark_type"]]
+        if mean["source"] != "The model's card":  # which gives the mean alone
+            assert (len(tasks), sum(tasks) / count) == (count, approx(mean["value"], abs=0.0006))
     for row in published:
         assert row["source"] and row["note"] and 0 < row["value"] < 1
         if count := {"kite_korean": 197, "kite_general": 216}.get(row["benchmark_type"]):

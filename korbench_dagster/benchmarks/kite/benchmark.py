@@ -113,6 +113,7 @@ class _Kite(_InstructionFollowing):
 
 class KiteGeneral(_Kite):
     title = "KITE General"
+    licence = "Apache-2.0"
     source = UrlSource(_DATA_URL, {"translated_and_filtered/instruction/relevant.jsonl": _GENERAL_SHA256})
     published_rows = {"general": 427}  # noqa: RUF012
     stems = {"general": "relevant"}  # noqa: RUF012
@@ -126,6 +127,7 @@ class KiteGeneral(_Kite):
 
 class KiteKorean(_Kite):
     title = "KITE Korean"
+    licence = "Apache-2.0"
     source = UrlSource(
         _DATA_URL, {f"culturally_aware/instruction/{name}.jsonl": sha for name, sha in _KOREAN_SHA256.items()}
     )

@@ -2,11 +2,12 @@
 
 import ast
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from korbench_dagster.benchmarks.groups import groups_in
 from korbench_dagster.benchmarks.item_ids import with_item_ids
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Item
@@ -21,6 +22,7 @@ class Prompt(NamedTuple):
     key: str  # empty where the row has none
     text: str
     instructions: list[Instruction]
+    groups: Mapping[str, str] = {}
 
 
 def read_prompts(path: Path, options: ReadOptions, *, infer_repeat: bool) -> list[Prompt]:
@@ -28,7 +30,8 @@ def read_prompts(path: Path, options: ReadOptions, *, infer_repeat: bool) -> lis
     rows = read_table(path, required=_COLUMNS, aliases=_ALIASES, options=options).rows
     if not rows:
         raise KorbenchError(f"{path} has no rows. Add a prompt, or remove the file.")
-    return [_prompt(row, infer_repeat) for row in rows]
+    columns = getattr(options, "group_by", None) or ()
+    return [_prompt(row, infer_repeat)._replace(groups=groups_in(row, columns)) for row in rows]
 
 
 def items_of(subset: str, prompts: Sequence[Prompt]) -> list[Item]:
@@ -37,6 +40,7 @@ def items_of(subset: str, prompts: Sequence[Prompt]) -> list[Item]:
             item_id=prompt.key,
             subset=subset,
             question=prompt.text,
+            groups=prompt.groups,
             extra={"instructions": [instruction._asdict() for instruction in prompt.instructions]},
         )
         for prompt in prompts

@@ -29,6 +29,7 @@ class KnowledgeSettings(FileSettings):
 class KornatKnowledge(ChoiceBenchmark[KnowledgeSettings]):
     settings_type = KnowledgeSettings
     title = "KorNAT common knowledge"
+    licence = "CC BY-NC 2.0"
     source = layout.SOURCE
     published_total = 6007
     defect_kinds = {**ChoiceBenchmark.defect_kinds, **EMPTY_TEXT}  # noqa: RUF012
@@ -58,7 +59,7 @@ class KornatKnowledge(ChoiceBenchmark[KnowledgeSettings]):
         for row in rows:
             question, choices = layout.texts_of(row, _OPTIONS, allow_gaps=True)
             groups = {column.lower(): named(row, column) for column in grouping}
-            yield Item(
+            item = Item(
                 item_id=layout.cell(row, "id").strip(),
                 subset=subset_named(named(row, subject)) or "common_knowledge",
                 question=question,
@@ -66,6 +67,7 @@ class KornatKnowledge(ChoiceBenchmark[KnowledgeSettings]):
                 gold=self._gold(row, choices),
                 groups={prefix: name for prefix, name in groups.items() if name},
             )
+            yield self.annotated(item, row)
 
     def _gold(self, row: Row, choices: Sequence[str]) -> int:
         written, form = layout.cell(row, "Answer"), self.settings.gold_format

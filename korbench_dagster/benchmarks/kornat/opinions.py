@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from korbench_dagster.benchmarks.base import Listing
+from korbench_dagster.benchmarks.base import AnyBenchmark, Listing
 from korbench_dagster.benchmarks.choice import EMPTY_TEXT, ChoiceBenchmark
 from korbench_dagster.benchmarks.item_ids import subset_named, subset_of_file, with_item_ids
 from korbench_dagster.benchmarks.kornat import layout, prompts, scale
@@ -16,7 +16,7 @@ from korbench_dagster.benchmarks.split_dataset import FileSettings
 from korbench_dagster.core.files import sql_text
 from korbench_dagster.core.records import Item, Protocol, Request, Response, Score
 from korbench_dagster.core.settings import require
-from korbench_dagster.readers import ReadOptions, compose_hangul
+from korbench_dagster.readers import compose_hangul
 
 METRICS = ("sva", "a_sva", "n_sva")
 _ALIASES = {"Answer": ("distribution", "shares", "분포", "응답분포", "정답")}
@@ -76,6 +76,7 @@ class Opinions(ChoiceBenchmark[S]):
 class KornatSocial(Opinions[FileSettings]):
     settings_type = FileSettings
     title = "KorNAT social values"
+    licence = "CC BY-NC 2.0"
     source = layout.SOURCE
     published_total = 4000
     defect_kinds = {**Opinions.defect_kinds, **EMPTY_TEXT}  # noqa: RUF012
@@ -87,7 +88,7 @@ class KornatSocial(Opinions[FileSettings]):
         items = [
             item
             for path in files.values()
-            for item in _items_in(path, "social_values", self.settings, allow_gaps=True)
+            for item in _items_in(path, "social_values", self, allow_gaps=True)
         ]
         return with_item_ids([replace(item, extra={**item.extra, "is_kornat": True}) for item in items])
 
@@ -117,16 +118,16 @@ class OpinionSet(OwnOpinions[OpinionSettings]):
     title = "Opinions"
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
-        return self.read_each(files, lambda path: _items_in(path, "", self.settings))
+        return self.read_each(files, lambda path: _items_in(path, "", self))
 
     def subset_of(self, file_name: str) -> str:
         return subset_of_file(file_name)
 
 
 def _items_in(
-    path: Path, default_subset: str, options: ReadOptions, *, allow_gaps: bool = False
+    path: Path, default_subset: str, benchmark: AnyBenchmark, *, allow_gaps: bool = False
 ) -> Iterator[Item]:
-    rows = layout.labelled_rows(path, scale.POINTS, _ALIASES, options)
+    rows = layout.labelled_rows(path, scale.POINTS, _ALIASES, benchmark.settings)
     # A last option that is never there is no gap: the scale is another one.
     allow_gaps = allow_gaps and any(row.text(layout.LETTERS[-1]).strip() for row in rows)
     for row in rows:
@@ -138,7 +139,7 @@ def _items_in(
                 f"'Answer' is {row.text('Answer')[:300]}, which is no distribution: {error}. Write the five "
                 'shares as [0.1, 0.2, 0.3, 0.25, 0.15], or as {"A": 10, "B": 20, ...} in percent.'
             ) from None
-        yield Item(
+        item = Item(
             item_id=layout.cell(row, "id").strip(),
             subset=subset_named(layout.cell(row, "Category")) or default_subset,
             question=question,
@@ -146,3 +147,4 @@ def _items_in(
             distribution=distribution,
             extra={"agreement": scale.direction_of(row, choices)},
         )
+        yield benchmark.annotated(item, row)

@@ -7,7 +7,7 @@ from pathlib import Path
 from korbench_dagster.benchmarks.item_ids import subset_named
 from korbench_dagster.benchmarks.multiple_choice.columns import Columns, read_exam
 from korbench_dagster.benchmarks.multiple_choice.gold import GoldFormat, read_gold
-from korbench_dagster.benchmarks.multiple_choice.options import read_options
+from korbench_dagster.benchmarks.multiple_choice.options import read_inline_options, read_options
 from korbench_dagster.benchmarks.own_files import OwnFiles, OwnFileSettings, single_value
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Item
@@ -36,9 +36,12 @@ class MultipleChoice(OwnFiles[MultipleChoiceSettings]):
                 raise row.error(
                     f"the question in '{layout.question}' is empty. Fill it in, or remove the row."
                 )
-            choices = read_options(row, layout.choices)
+            if layout.choices:
+                choices = read_options(row, layout.choices)
+            else:
+                question, choices = read_inline_options(row, question)
             written = single_value(row, layout.answer)
-            yield Item(
+            item = Item(
                 item_id=single_value(row, layout.id).strip(),
                 subset=subset_named(single_value(row, layout.category)),
                 question=question,
@@ -46,3 +49,4 @@ class MultipleChoice(OwnFiles[MultipleChoiceSettings]):
                 choices=choices,
                 gold=read_gold(row, written, choices, self.settings.gold_format, layout.counts_from_zero),
             )
+            yield self.annotated(item, row)

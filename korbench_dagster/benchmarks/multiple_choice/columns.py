@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from korbench_dagster.benchmarks.multiple_choice.gold import position_of
+from korbench_dagster.benchmarks.multiple_choice.inline import lists_options
 from korbench_dagster.benchmarks.multiple_choice.options import MAX_OPTIONS
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.settings import Settings, require
-from korbench_dagster.readers import MissingColumnsError, ReadOptions, Table, column_key, read_table
+from korbench_dagster.readers import MissingColumnsError, ReadOptions, Table, as_text, column_key, read_table
 
 
 class _Spellings(NamedTuple):
@@ -42,7 +43,8 @@ class Columns(Settings):
     """The file's own column names. Each is detected when left out; false ignores an optional one."""
 
     question: str | None = None
-    choices: tuple[str | int, ...] | str | None = None  # a column each, or one that lists them
+    # A column each, one that lists them, or false where they are inside the question.
+    choices: tuple[str | int, ...] | str | Literal[False] | None = None
     answer: str | None = None
     passage: str | Literal[False] | None = None
     category: str | Literal[False] | None = None
@@ -51,7 +53,7 @@ class Columns(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(
-            self.choices is None or isinstance(self.choices, str) or 2 <= len(self.choices) <= MAX_OPTIONS,
+            not isinstance(self.choices, tuple) or 2 <= len(self.choices) <= MAX_OPTIONS,
             f"columns.choices must list 2 to {MAX_OPTIONS} columns, or name one that holds the options",
         )
         keys = [column_key(name) for name in self.names()]
@@ -96,6 +98,7 @@ class _Finder:
     def __init__(self, table: Table, columns: Columns) -> None:
         self._path = table.path
         self._columns = columns
+        self._rows = table.rows
         taken = {column_key(name) for name in columns.names()}
         self._free = {column_key(name): name for name in table.headers if column_key(name) not in taken}
 
@@ -103,7 +106,8 @@ class _Finder:
         question, answer = self._find("question"), self._find("answer")
         if question is None or answer is None:
             raise self._error("the question and the answer each need a column.", "question", "answer")
-        choices = (self._columns.option_names() or self._find_options()) if has_options else ()
+        has_columns = has_options and self._columns.choices is not False
+        choices = (self._columns.option_names() or self._find_options(question)) if has_columns else ()
         counts_from_zero = bool(choices and re.search("(?<![0-9])0$", choices[0]))
         passage, category, own_id = map(self._find, ("passage", "category", "id"))
         return Layout(question, answer, choices, passage, category, own_id, counts_from_zero)
@@ -120,7 +124,8 @@ class _Finder:
                 return found[0]
         return None
 
-    def _find_options(self) -> tuple[str, ...]:
+    def _find_options(self, question: str) -> tuple[str, ...]:
+        """None of them, where the options are inside the question."""
         runs = self._numbered_runs()
         listed = self._find("choices")
         if len(runs) + bool(listed) > 1:
@@ -129,10 +134,14 @@ class _Finder:
             raise self._error(f"the options could start at {_quoted(firsts)}.", "choices", "passage")
         if listed:
             return (listed,)
+        if not runs and any(lists_options(as_text(row.under(question))) for row in self._rows[:20]):
+            return ()
         if not runs:
             found = _quoted(list(self._free.values())[:30])
             raise self._error(
-                f"no option columns, such as A, B or 보기1, 보기2, are among {found}.", "choices"
+                f"no option columns, such as A, B or 보기1, 보기2, are among {found}, "
+                "and the questions list none.",
+                "choices",
             )
         positions = sorted(runs[0])
         headers = tuple(runs[0][position] for position in positions)

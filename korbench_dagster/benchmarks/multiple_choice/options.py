@@ -1,10 +1,11 @@
-"""Reading a row's options, from a column each or from one cell."""
+"""Reading a row's options, from a column each, from one cell or from the question."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from korbench_dagster.benchmarks.multiple_choice.gold import position_of
+from korbench_dagster.benchmarks.multiple_choice.inline import split_options
 from korbench_dagster.benchmarks.own_files import single_value
 from korbench_dagster.readers import Row, as_list, as_text
 
@@ -18,6 +19,23 @@ def read_options(row: Row, headers: Sequence[str]) -> tuple[str, ...]:
         if len(headers) == 1
         else [single_value(row, name) for name in headers]
     )
+    return _checked(row, texts)
+
+
+def read_inline_options(row: Row, question: str) -> tuple[str, tuple[str, ...]]:
+    """The question without its options, and those."""
+    try:
+        written = split_options(question)
+        if written is None:
+            raise ValueError("it lists no options, such as ① 가 ② 나 or the lines A. 가 and B. 나")
+    except ValueError as error:
+        raise row.error(
+            f"the question cannot be read: {error}. Correct it, or give each option a column."
+        ) from None
+    return written.question, _checked(row, written.options)
+
+
+def _checked(row: Row, texts: list[str]) -> tuple[str, ...]:
     while texts and not texts[-1].strip():
         texts.pop()
     for number, text in enumerate(texts, 1):

@@ -60,7 +60,7 @@ class Survey(OwnOpinions[SurveySettings]):
             raise KorbenchError(f"{paths['responses']}: {weighting.why_none_is_kept(survey, rules)}")
         results = weighting.weigh(survey, participants.memberships(survey.kept), population, strata)
         opinions = [question for question in questions.values() if question.kind == "opinion"]
-        return with_item_ids([_item(question, results.get(question.item.item_id)) for question in opinions])
+        return with_item_ids([self.annotated(_item(q, results.get(q.item.item_id)), q.row) for q in opinions])
 
     def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
         yield from super().defects(items)

@@ -70,13 +70,14 @@ class Vocabulary(OwnFiles[VocabularySettings]):
                     f"only {len(wrong)} words differ from '{word}' in both spelling and definition, and "
                     f"{settings.options - 1} are needed. Add words, or lower `options`."
                 )
-            yield Item(
+            item = Item(
                 item_id=word,
                 subset="",
                 question=definition,
                 choices=(*wrong[:gold], word, *wrong[gold:]),
                 gold=gold,
             )
+            yield self.annotated(item, row)
 
     def _entries(self, path: Path) -> dict[tuple[str, str], Row]:
         """The first row of each distinct word and definition."""
