@@ -16,6 +16,7 @@ WITH by_rater AS (
         benchmark, metric, rater, hash(model, shots, item_id, variant, response) AS rated, value,
         fixed_sum(rating) / count(*) AS rating, bool_or(is_current) AS is_current
     FROM rating_verdicts
+    WHERE value IS NOT NULL
     GROUP BY benchmark, metric, rater, rated, value
 ),
 

@@ -1,9 +1,9 @@
 -- Each rating beside the automatic verdict on the response that was rated. One row per rating and metric.
 --
--- @value: The automatic verdict: today's where is_current, else the one from when the sheet was made.
+-- @value: The automatic verdict: today's where is_current, else the one from when the sheet was made. NULL without a judge.
 -- @is_current: False if the question or the response has changed since, or the cell is not current.
 WITH unchanged AS (
-    SELECT rating_id, metric, value
+    SELECT rating_id, metric, value, true AS is_current
     FROM (
         SELECT DISTINCT rating_id, model, benchmark, shots, protocol, item_id, variant, question, response FROM ratings
     )
@@ -15,7 +15,7 @@ WITH unchanged AS (
 
 SELECT
     rating_id, rater, rating, model, benchmark, shots, protocol, item_id, variant, response, metric,
-    coalesce(value, exported) AS value, value IS NOT NULL AS is_current
+    if(unchanged.is_current, value, exported) AS value, coalesce(unchanged.is_current, false) AS is_current
 FROM (SELECT *, unnest(exported_metrics) AS metric, unnest(exported_values) AS exported FROM ratings)
 LEFT JOIN unchanged USING (rating_id, metric)
 ORDER BY benchmark, metric, rating_id, rater

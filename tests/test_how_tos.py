@@ -34,6 +34,7 @@ def run(command, folder, packages):
         ("own-benchmarks.md", "Add a file"),
         ("own-benchmarks.md", "Build a vocabulary test"),
         ("short-answers.md", "Add short-answer questions"),
+        ("judges.md", "Replay saved verdicts"),
         ("extending.md", "Add a benchmark type and a back end"),
         ("extending.md", "Ask and score in your own way"),
     ],

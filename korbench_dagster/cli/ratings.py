@@ -24,6 +24,12 @@ _AGREEMENT = """
         round(COLUMNS('pearson|spearman|agreement|kappa'), 3)
     FROM rating_agreement
 """
+_CORRECTED = """
+    SELECT
+        benchmark, model, n_rated,
+        round(COLUMNS('^(judge_value|value|ci_low|ci_high)$') * coalesce(scale_top, 1), 2)
+    FROM corrected_scores
+"""
 
 
 class Action(StrEnum):
@@ -56,6 +62,7 @@ def ratings(
         _show_agreement(project)
         return
 
+    from korbench_dagster.benchmarks.judged.base import Conversations
     from korbench_dagster.warehouse.rating_sheet import sample_responses, write_sheet
 
     opened = open_project(project)
@@ -67,9 +74,13 @@ def ratings(
     if not sample:
         raise KorbenchError(
             "There is no response to rate. It takes a current result under the protocol generate, on a "
-            "benchmark other than a survey. See `korbench status`."
+            "benchmark other than a survey or a win rate. See `korbench status`."
         )
-    sheet, key = write_sheet(opened.root, name, sample)
+    sampled = {row["benchmark"]: opened.benchmarks[row["benchmark"]] for row in sample}
+    judged = {own: entry for own, entry in sampled.items() if isinstance(entry, Conversations)}
+    scales = {own: scale for own, entry in judged.items() if (scale := getattr(entry.scorer, "scale", None))}
+    rubrics = {own: entry.rubric() or "" for own, entry in judged.items()}
+    sheet, key = write_sheet(opened.root, name, sample, scales, rubrics)
     say(f"Wrote {len(sample)} responses to {sheet}")
     say(f"Give each rater a copy. Put the filled ones in {FOLDER}/, and run `korbench ratings`.")
     say(f"Keep {key}, and do not show it to them: it names the models.")
@@ -85,3 +96,7 @@ def _show_agreement(project: Path | None) -> None:
     with open_results(project) as results:
         cursor = results.execute(_AGREEMENT)
         print_table([column[0] for column in cursor.description], cursor.fetchall())
+        cursor = results.execute(_CORRECTED)
+        if rows := cursor.fetchall():
+            say("\nWhat people would score, from their ratings and the judge's verdicts together:")
+            print_table([column[0] for column in cursor.description], rows)

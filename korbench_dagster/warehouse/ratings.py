@@ -25,6 +25,8 @@ _OTHER_SHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".cell")
 _ALIASES = {"rating": ("평가", "점수"), "rater": ("평가자",), "note": ("notes", "비고", "메모")}
 _WORDS = {
     **dict.fromkeys(("o", "○", "◯", "⭕", "y", "yes", "true", "right", "예", "네", "맞음"), 1.0),
+    **dict.fromkeys(("pass", "통과", "합격"), 1.0),
+    **dict.fromkeys(("fail", "실패", "불합격"), 0.0),
     **dict.fromkeys(("△", "partly", "부분"), 0.5),
     **dict.fromkeys(("x", "×", "✕", "❌", "n", "no", "false", "wrong", "아니오", "아니요", "틀림"), 0.0),
 }
@@ -63,7 +65,11 @@ def _read_key(path: Path) -> dict[str, dict[str, Any]]:
         rows = json.loads(path.read_bytes())
         key = {code: {name: row[name] for name in KEY_FIELDS} for code, row in rows.items()}
         build_table("ratings", key.values())  # for the types
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError):
+        for code, row in rows.items():
+            if "scale" in row:
+                bottom, top = map(float, row["scale"])
+                key[code]["scale"] = bottom / top, top
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, ArithmeticError):
         raise KorbenchError(
             f"{path} is not a readable key. Restore it as `korbench ratings` wrote it, or move it and its "
             f"sheets out of {FOLDER}/."
@@ -85,7 +91,7 @@ def _read_sheet(path: Path, folder: Path, keys: Mapping[str, Any]) -> Iterator[t
         own = {
             "rating_id": code,
             "rater": row.text("rater").strip() or sheet.with_suffix("").as_posix(),
-            "rating": _rating(row),
+            "rating": _points(row, *keys[code]["scale"]) if "scale" in keys[code] else _rating(row),
             "note": row.text("note").strip() or None,
             "sheet": sheet.as_posix(),
         }
@@ -95,6 +101,16 @@ def _read_sheet(path: Path, folder: Path, keys: Mapping[str, Any]) -> Iterator[t
 def _plain(cell: str) -> str:
     """Without full-width forms, invisible characters, padding, or the apostrophe that marks text."""
     return re.sub("[\u200b-\u200d\ufe0f\ufeff]", "", unicodedata.normalize("NFKC", cell)).strip().lstrip("'")
+
+
+def _points(row: Row, lowest_fraction: float, top: float) -> float:
+    number = re.fullmatch(rf"(\d+(?:[.,]\d+)?) ?(?:점|/ ?{top:g})?", _plain(row.text("rating")))
+    if number and lowest_fraction <= (fraction := float(number[1].replace(",", ".")) / top) <= 1:
+        return fraction
+    raise row.error(
+        f"the rating {row.text('rating')[:40]!r} is not on the scale. Write a number from "
+        f"{lowest_fraction * top:g} to {top:g}, or leave it empty."
+    )
 
 
 def _rating(row: Row) -> float:

@@ -258,7 +258,10 @@ BASE_TABLES = {
         {
             "rating_id": ("VARCHAR", "The row's code on the sheet."),
             "rater": ("VARCHAR", "The sheet's rater column, else its file name."),
-            "rating": ("DOUBLE", "1 for right, 0 for wrong, or a fraction between."),
+            "rating": (
+                "DOUBLE",
+                "1 for right, 0 for wrong, or a fraction. Points are divided by their scale's top.",
+            ),
             "note": ("VARCHAR", "The rater's remark."),
             "sheet": ("VARCHAR", "The file in ratings/."),
             **_CELL,

@@ -36,6 +36,10 @@ class Conversations(Benchmark[S]):
         """With no judge too, since people rate on the same scale."""
         return self.scorer.scale_top
 
+    def rubric(self) -> str | None:
+        """The user's own words on what makes a reply good."""
+        return None
+
     def request(self, item: Item) -> Request:
         """The first turn."""
         return Request(
