@@ -79,6 +79,7 @@ def run_empty_graph(storage: str) -> None:
     from korbench_dagster.defs.graph import build_definitions
     from korbench_dagster.defs.instance import open_instance
     from korbench_dagster.defs.partitions import MODELS
+    from korbench_dagster.defs.staleness import changes_asset
     from korbench_dagster.project import Project
 
     def emptied(real: dg.AssetsDefinition) -> dg.AssetsDefinition:
@@ -102,7 +103,7 @@ def run_empty_graph(storage: str) -> None:
         "evaluate": [key for key in keys if graph.get(key).is_partitioned],
         "publish": [key for key in keys if len(key.path) == 1 and key.path != ["report"]],
     }
-    sources = [dg.AssetSpec("models", partitions_def=MODELS), dg.AssetSpec("ratings")]
+    sources = [dg.AssetSpec("models", partitions_def=MODELS), dg.AssetSpec("ratings"), changes_asset(project)]
     jobs = [dg.define_asset_job(name, selection) for name, selection in groups.items()]
     defs = dg.Definitions([*assets, *sources], jobs=jobs, executor=dg.in_process_executor)
     instance = open_instance(project) if storage == "korbench" else dg.DagsterInstance.local_temp(".")

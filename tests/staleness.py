@@ -34,9 +34,24 @@ def first_stale_assets(root):
                 ):
                     by_dagster[cell] = stage.name
                     break
-    by_korbench = {plan.cell: plan.outdated.stage for plan in Planner(project).cells() if plan.outdated}
+        plans = Planner(project).cells()
+        for plan in plans:  # The score itself must not look current, however far up the change is.
+            status = resolver.get_status(
+                dg.AssetKey(["metrics", plan.cell.benchmark]), partition_of(plan.cell)
+            )
+            assert (status == StaleStatus.FRESH) == (plan.outdated is None), (status, plan)
+    by_korbench = {plan.cell: plan.outdated.stage for plan in plans if plan.outdated}
     assert by_dagster == by_korbench, f"Dagster: {by_dagster}; korbench: {by_korbench}"
     return by_dagster
+
+
+def unsynced_tables(root):
+    project = Project(Path(root), pin=False)
+    graph = build_definitions(project).resolve_asset_graph()
+    with open_instance(project) as instance:
+        resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
+        tables = graph.asset_keys_for_group("results")
+        return [cause for key in tables for cause in resolver.get_stale_causes(key)]
 
 
 def materialized(root):

@@ -12,13 +12,15 @@ from typing import Any
 import psutil
 
 from korbench_dagster.core.files import write_atomically
-from korbench_dagster.defs.instance import LOCATION, dagster_home
+from korbench_dagster.defs.instance import LOCATION, PATIENCE_SECONDS, dagster_home
 from korbench_dagster.project import Project
 
 _GRACE_SECONDS = 20
 _ENVIRONMENT = {
     "PYTHONWARNINGS": "ignore",  # Dagster's notes to its own programmers
-    "DAGSTER_SENSOR_GRPC_TIMEOUT_SECONDS": "1800",  # A sensor may have to hash new weights.
+    # Starting a run on a busy machine, or a sensor that hashes new weights, can take more than its minute.
+    "DAGSTER_GRPC_TIMEOUT_SECONDS": str(PATIENCE_SECONDS),
+    "DAGSTER_GRPC_PROXY_HEARTBEAT_TTL_SECONDS": "300",
 }
 
 

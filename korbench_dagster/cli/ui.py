@@ -34,10 +34,11 @@ def ui(
 
 def _serve(project: "Project", port: int) -> None:
     from korbench_dagster.cli.server import Server
+    from korbench_dagster.defs.automation import definition_files
     from korbench_dagster.defs.instance import fail_abandoned_runs, open_instance
     from korbench_dagster.defs.observation import sync_partitions
 
-    loaded = _stamps(project.root)
+    loaded = definition_files(project.root)
     with open_instance(project) as instance:
         fail_abandoned_runs(instance)
         sync_partitions(instance, project)
@@ -50,6 +51,7 @@ def _serve(project: "Project", port: int) -> None:
                 time.sleep(0.5)
             if server.is_running():
                 say(f"The UI is at {server.url}. Ctrl-C stops it.")
+                say(f"Results, what is stale and costs: {server.url}/assets/project/overview")
             _follow(server, project.root, loaded)
         except KeyboardInterrupt:
             note("Stopping. Finished work is kept, and queued runs go on when the UI next starts.")
@@ -82,26 +84,24 @@ def _require_free(port: int) -> None:
             ) from None
 
 
-def _follow(server: "Server", root: Path, loaded: dict[Path, int]) -> None:
+def _follow(server: "Server", root: Path, loaded: dict[str, int]) -> None:
     """The asset graph follows korbench.yaml and sql/. Returns when the server has stopped."""
+    from korbench_dagster.defs.automation import definition_files
+
     while server.is_running():
         time.sleep(1)
         with suppress(OSError):  # An editor is replacing a file, or the server is stopping.
-            if (now := _stamps(root)) != loaded:
+            if (now := definition_files(root)) != loaded:
                 _reload(server, root)
                 loaded = now
 
 
 def _reload(server: "Server", root: Path) -> None:
+    """A broken project is loaded too, so that the UI says what is wrong and shows no outdated graph."""
+    server.reload()
     try:
         open_project(root)
     except KorbenchError as error:
-        warn(f"The UI shows the project as it was, and its runs will fail until this is fixed. {error}")
-        return
-    server.reload()
-    note("Reloaded the project.")
-
-
-def _stamps(root: Path) -> dict[Path, int]:
-    paths = (root / "korbench.yaml", *root.glob("sql/[!.]*.sql"))
-    return {path: path.stat().st_mtime_ns for path in paths}
+        warn(f"The UI cannot load the project, and queued runs wait until this is fixed. {error}")
+    else:
+        note("Reloaded the project.")

@@ -1,9 +1,9 @@
-"""Sensors. Those that can launch a run, and so spend money, are off until the user turns them on."""
+"""Sensors. Those that launch runs unasked, and so spend money, are off until the user turns them on."""
 
 import json
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,59 +11,81 @@ import dagster as dg
 
 from korbench_dagster.core.errors import KorbenchError, explain
 from korbench_dagster.core.hashing import fingerprint
-from korbench_dagster.defs import observation
-from korbench_dagster.defs.instance import ACTIVE, fail_dead_runs
-from korbench_dagster.defs.partitions import PARTITION_TAG, partition_of
+from korbench_dagster.defs import observation, overview, updates
+from korbench_dagster.defs.costs import estimate_costs
+from korbench_dagster.defs.instance import fail_dead_runs, unfinished_runs
+from korbench_dagster.defs.staleness import show_staleness
+from korbench_dagster.defs.table_assets import report_tables
 from korbench_dagster.pipeline import sources
-from korbench_dagster.pipeline.lanes import split_at_judging
 from korbench_dagster.pipeline.plan import CellPlan, Planner
 from korbench_dagster.pipeline.stages import stages_of
-from korbench_dagster.pipeline.tables import publish
+from korbench_dagster.pipeline.tables import publish, ratings_version
 from korbench_dagster.project import Project
+from korbench_dagster.project.config import CONFIG_NAME
 
 # A long backfill shows its finished cells in korbench.duckdb this often.
-_PUBLISH_WHILE_BUSY_SECONDS = 120
+_PUBLISH_EVERY_SECONDS = 120
+_ESTIMATING_SECONDS = 3  # of one tick
 
 
-def sync(instance: dg.DagsterInstance, project: Project) -> None:
+@dataclass
+class _Progress:
+    """The cursor of keep_in_step."""
+
+    published_at: float = 0
+    published: str = ""  # a digest of the project, as the tables and the overview show it
+    tried: updates.Tried = field(default_factory=dict)
+
+
+def sync(instance: dg.DagsterInstance, project: Project) -> list[CellPlan]:
+    """Tells Dagster what has changed outside it. Returns the plans that it went by."""
     fail_dead_runs(instance)
     observation.sync_partitions(instance, project)
-    # Looking at a model that has never run could mean hashing its weights, or asking the Hub.
-    evaluated = {c.model for c in project.cells() if project.store.record_path(c.key("predictions")).exists()}
-    observation.observe_models(instance, project, sorted(evaluated))
     observation.observe_sources(instance, project)
     observation.observe_ratings(instance, project)
-    project.hashes.save()
+    plans = Planner(project).cells()
+    show_staleness(instance, project, plans)
+    return plans
+
+
+def definition_files(root: Path) -> dict[str, int]:
+    """The stamps of the files that the asset graph is built from."""
+    paths = (root / CONFIG_NAME, *sorted(root.glob("sql/[!.]*.sql")))
+    return {path.name: path.stat().st_mtime_ns for path in paths}
 
 
 def sensors(root: Path, evaluate: Any) -> list[dg.SensorDefinition]:
     @dg.sensor(
+        job=evaluate,
         default_status=dg.DefaultSensorStatus.RUNNING,
         minimum_interval_seconds=15,
-        description="Keeps the partitions, staleness and korbench.duckdb in step with the project. "
-        "Launches nothing.",
+        description="Keeps the partitions, staleness, the overview and korbench.duckdb in step with the "
+        f"project. It launches only what the job {updates.UPDATE_JOB} has asked for.",
     )
-    def keep_in_step(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+    def keep_in_step(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        saved = json.loads(context.cursor or "{}")
+        progress = _Progress(**saved) if isinstance(saved, dict) else _Progress()
+        requests, said = [], "In step with the project."
         try:
             project = Project(root, pin=False)
-            sync(context.instance, project)
-            is_due = time.time() - float(context.cursor or 0) > _PUBLISH_WHILE_BUSY_SECONDS
-            if project.store.records_folder.exists() and (is_due or not _unfinished_runs(context.instance)):
-                for notice in publish(project).notices:
-                    context.log.warning(notice)
-                context.update_cursor(str(time.time()))
+            plans = sync(context.instance, project)
+            requests = updates.runs_for_update(context.instance, project, plans, progress.tried)
+            _show_results(context, project, plans, progress)
         except (KorbenchError, OSError) as error:
-            return dg.SkipReason(explain(error))
-        return dg.SkipReason("In step with the project.")
+            said, progress.published = explain(error), ""
+            overview.show(context.instance, {"problem": said})
+        return dg.SensorResult(requests, None if requests else said, json.dumps(asdict(progress)))
 
     def launching(name: str, description: str, wants: Callable[[CellPlan], bool]) -> dg.SensorDefinition:
         @dg.sensor(name=name, job=evaluate, minimum_interval_seconds=30, description=description)
         def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
             try:
-                project = Project(root, pin=False)
-                observation.sync_partitions(context.instance, project)
-                tried = json.loads(context.cursor or "{}")
-                requests = list(_run_requests(context.instance, Planner(project), wants, tried))
+                planner = Planner(Project(root, pin=False))
+                observation.sync_partitions(context.instance, planner.project)
+                tried, wanted = json.loads(context.cursor or "{}"), filter(wants, planner.cells())
+                requests = updates.run_requests(
+                    context.instance, wanted, tried, lambda plan: _situation(planner, plan)
+                )
             except (KorbenchError, OSError) as error:
                 return dg.SkipReason(explain(error))
             if not requests:
@@ -77,7 +99,7 @@ def sensors(root: Path, evaluate: Any) -> list[dg.SensorDefinition]:
         launching(
             "refresh_stale_results",
             "Redoes existing results whose source, weights or settings changed. It never starts a new cell.",
-            lambda plan: plan.stale_reason is not None and (plan.result is not None or plan.state == "stale"),
+            updates.is_stale,
         ),
         launching(
             "evaluate_new_checkpoints",
@@ -87,35 +109,30 @@ def sensors(root: Path, evaluate: Any) -> list[dg.SensorDefinition]:
     ]
 
 
-def _unfinished_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
-    return list(instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *ACTIVE])))
+def _show_results(
+    context: dg.SensorEvaluationContext, project: Project, plans: Sequence[CellPlan], progress: _Progress
+) -> None:
+    instance = context.instance
+    cells = [(plan.cell, plan.stages, plan.reason, plan.result and plan.result.made_at) for plan in plans]
+    now = fingerprint([cells, definition_files(project.root), ratings_version(project)])
+    is_due = time.time() - progress.published_at > _PUBLISH_EVERY_SECONDS
+    if not is_due and (now == progress.published or unfinished_runs(instance)):
+        return
+    # Looking at a model that has never run could mean hashing its weights, or asking the Hub.
+    observation.observe_models(instance, project, sorted({plan.cell.model for plan in plans if plan.result}))
+    publication = publish(project) if project.store.records_folder.exists() else None
+    if publication:
+        report_tables(instance, project, publication)
+        for notice in publication.notices:
+            context.log.warning(notice)
+    estimates, is_cut_short = estimate_costs(project, plans, _ESTIMATING_SECONDS)
+    overview.show(instance, overview.describe(project, plans, publication, estimates))
+    project.hashes.save()
+    progress.published_at, progress.published = time.time(), "" if is_cut_short else now
 
 
-def _run_requests(
-    instance: dg.DagsterInstance, planner: Planner, wants: Callable[[CellPlan], bool], tried: dict[str, str]
-) -> Iterator[dg.RunRequest]:
-    """Notes each cell's situation in `tried`, so that a failure is not repeated until something changes."""
-    busy = {run.tags.get(PARTITION_TAG) for run in _unfinished_runs(instance)}
-    selections: dict[dg.MultiPartitionKey, list[dg.AssetKey]] = defaultdict(list)
-    for plan in planner.cells():
-        cell, outdated = plan.cell, plan.outdated
-        if not outdated or outdated.is_error or not wants(plan) or partition_of(cell) in busy:
-            continue
-        # The judges' pass is a run of its own, in their lane, which a later tick asks for.
-        stages = next(filter(None, split_at_judging(plan)))
-        try:
-            situation = fingerprint(_situation(planner, plan, stages))
-        except KorbenchError:
-            continue
-        if tried.get(str(cell)) != situation:
-            tried[str(cell)] = situation
-            selections[partition_of(cell)] += [dg.AssetKey([stage, cell.benchmark]) for stage in stages]
-    for partition, selection in selections.items():
-        yield dg.RunRequest(partition_key=partition, asset_selection=selection)
-
-
-def _situation(planner: Planner, plan: CellPlan, stages: tuple[str, ...]) -> list[Any]:
+def _situation(planner: Planner, plan: CellPlan) -> str:
     project, cell = planner.project, plan.cell
     raw = sources.observe(project, cell.benchmark)
     inputs = [planner.inputs_of(stage, cell, {}) for stage in stages_of(project.benchmarks[cell.benchmark])]
-    return [raw and raw.version, inputs, stages[-1], plan.result and plan.result.made_at]
+    return fingerprint([raw and raw.version, inputs, plan.result and plan.result.made_at])

@@ -9,8 +9,11 @@ import dagster as dg
 
 from korbench_dagster.benchmarks.base import AnyBenchmark
 from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.defs.internals import stale_while_versioned
 from korbench_dagster.defs.partitions import cell_of, grid_of
-from korbench_dagster.defs.source_assets import group_of
+from korbench_dagster.defs.scoreboard import headline_figures, result_line
+from korbench_dagster.defs.source_assets import models, tags_of
+from korbench_dagster.defs.staleness import CHANGES, dep_on_changes
 from korbench_dagster.defs.steps import column_schema, failing_plainly, table_metadata
 from korbench_dagster.pipeline.materialization import materialize
 from korbench_dagster.pipeline.plan import describe_failed_requests
@@ -34,22 +37,24 @@ def cell_assets(project: Project, benchmark: AnyBenchmark) -> list[dg.AssetsDefi
 def _asset(
     project: Project, benchmark: AnyBenchmark, stage: Stage, chain: list[Stage]
 ) -> dg.AssetsDefinition:
-    name = benchmark.name
+    name, key = benchmark.name, dg.AssetKey([stage.name, benchmark.name])
     deps = [dg.AssetDep([above.name, name]) for above in chain if above.name in stage.parents]
     if stage.name == "predictions":
-        deps.append(
-            dg.AssetDep("models", partition_mapping=dg.MultiToSingleDimensionPartitionMapping("model"))
-        )
+        deps.append(dg.AssetDep(models, partition_mapping=dg.MultiToSingleDimensionPartitionMapping("model")))
+    # Dagster's own comparison of partitions is too coarse for a model, and errs where runs end side by side.
+    partitioned = [dep.asset_key for dep in deps if dep.asset_key.path[0] != "curated"]
+    tags = stale_while_versioned(CHANGES, ignored=partitioned)
+    deps.append(dep_on_changes(project, key))
 
     @dg.asset(
-        key=[stage.name, name],
+        key=key,
         deps=deps,
         description=stage.description.format(title=benchmark.title),
-        code_version=fingerprint(stage.inputs(benchmark)),
+        code_version=_code_version(stage, benchmark),
         partitions_def=grid_of(project),
-        group_name=group_of(name),
-        # The graph labels an asset by its benchmark alone, so a kind names the stage.
-        kinds={stage.name, "sql" if stage.name == "metrics" else "parquet"},
+        group_name=stage.name,
+        tags=tags_of(name),
+        kinds={"sql" if stage.name == "metrics" else "parquet"},
         metadata=column_schema(stage.table or stage.name),
         # The candidate answers every benchmark of a run before a judge takes its place.
         op_tags={"dagster/priority": "-1"} if stage.name == "judgements" else None,
@@ -62,7 +67,9 @@ def _asset(
             except NotApplicableError as reason:
                 context.log.info(f"Nothing to evaluate: {reason}.")
                 nothing: dict[str, Any] = {"dagster/row_count": 0, "not_applicable": str(reason)}
-                return dg.MaterializeResult(data_version=dg.DataVersion("not applicable"), metadata=nothing)
+                return dg.MaterializeResult(
+                    data_version=dg.DataVersion("not applicable"), metadata=nothing, tags=tags
+                )
             metadata = _metadata(work, cell, result)
             if result.facts.get("n_failed"):
                 # Dagster skips what lies below a failed step, yet what did arrive is to be shown, and marked.
@@ -74,9 +81,15 @@ def _asset(
                 raise dg.Failure(describe_failed_requests(result), metadata, allow_retries=False)
         file = result.files.get(stage.name) or next(iter(result.files.values()))
         metadata |= table_metadata(work.project.store, file)
-        return dg.MaterializeResult(data_version=dg.DataVersion(result.version), metadata=metadata)
+        return dg.MaterializeResult(data_version=dg.DataVersion(result.version), metadata=metadata, tags=tags)
 
     return step
+
+
+def _code_version(stage: Stage, benchmark: AnyBenchmark) -> str:
+    """Without settings and their files, which may be edited while the definitions stay loaded."""
+    own = stage.inputs(benchmark)
+    return fingerprint({name: own[name] for name in own if not name.startswith(("the setting", "the file"))})
 
 
 def _metadata(work: Work, cell: Cell, result: Result[Any]) -> dict[str, Any]:
@@ -84,11 +97,12 @@ def _metadata(work: Work, cell: Cell, result: Result[Any]) -> dict[str, Any]:
         result.facts.get("cell", result.facts),
         work.project.store.load(("curated", cell.benchmark)),
     )
-    metadata = {name: facts[name] for name in _SHOWN if name in facts}
+    metadata: dict[str, Any] = {}
+    if "headline" in result.facts:
+        metadata = {"result": result_line(result.facts), **headline_figures(result.facts)}
+    metadata |= {name: facts[name] for name in _SHOWN if name in facts}
     metadata |= {f"n_{outcome}": count for outcome, count in facts.get("outcomes", {}).items()}
     metadata["is_sample"] = bool(curated and curated.facts["is_sample"])
-    if headline := dict(result.facts.get("headline", {})):
-        metadata |= {"score": headline.pop("value"), **headline}
     if "cost" in facts:  # What this run did, as against what its result holds.
         ledger = work.ledgers[cell]
         is_idle = not (ledger.model_calls or ledger.cache_hits)
@@ -96,7 +110,8 @@ def _metadata(work: Work, cell: Cell, result: Result[Any]) -> dict[str, Any]:
             "model_calls": ledger.model_calls,
             "cache_hits": facts.get("n_requests", 0) if is_idle else ledger.cache_hits,
             "tokens_per_second": ledger.tokens_per_second,
-            "spent": ledger.spent,
+            "spent": round(ledger.spent, 6),
+            "cost": round(facts["cost"], 6),
         }
     return metadata
 

@@ -4,10 +4,13 @@ import dagster as dg
 
 from korbench_dagster.defs.automation import sensors
 from korbench_dagster.defs.cell_assets import cell_assets
+from korbench_dagster.defs.overview import overview
 from korbench_dagster.defs.report_asset import report
 from korbench_dagster.defs.resources import ProjectResource
 from korbench_dagster.defs.source_assets import curated_asset, models, ratings, raw_asset
+from korbench_dagster.defs.staleness import changes_asset, up_to_date_check
 from korbench_dagster.defs.table_assets import table_assets
+from korbench_dagster.defs.updates import update_job
 from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Project
 
@@ -19,13 +22,17 @@ def build_definitions(project: Project, work: Work | None = None) -> dg.Definiti
     ]
     cells = [asset for benchmark in project.benchmarks.values() for asset in cell_assets(project, benchmark)]
     tables = table_assets(project)
-    evaluate = dg.define_asset_job("evaluate", [*items, *cells], description="One model at one shot count.")
+    checks = [up_to_date_check(name) for name in project.benchmarks]
+    # The sensor evaluates those checks, once for all runs.
+    steps = dg.AssetSelection.assets(*items, *cells) - dg.AssetSelection.checks(*checks)
+    evaluate = dg.define_asset_job("evaluate", steps, description="One model at one shot count.")
     prepare = dg.define_asset_job("prepare", items, description="Fetches and checks the benchmarks.")
     publish = dg.define_asset_job("publish", [tables], description="Builds the tables of korbench.duckdb.")
     write_report = dg.define_asset_job("write_report", [report], description="Writes report.html.")
     return dg.Definitions(
-        assets=[models, ratings, *items, *cells, tables, report],
-        jobs=[publish, write_report, *([prepare, evaluate] if items else [])],
+        assets=[models, ratings, changes_asset(project), *items, *cells, tables, report, overview],
+        asset_checks=checks,
+        jobs=[publish, write_report, *([prepare, evaluate] if items else []), update_job],
         sensors=sensors(project.root, evaluate) if items else [],
         resources={"work": work or ProjectResource(root=str(project.root))},
         # One process for a run loads its model once, and a failing benchmark still fails alone.

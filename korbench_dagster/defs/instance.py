@@ -20,6 +20,7 @@ from korbench_dagster.project import Project
 
 LOCATION = "korbench"
 HEARTBEAT_TAG = ".dagster/korbench_alive_while_locked"  # The UI hides tags with this prefix.
+PATIENCE_SECONDS = 1800  # with one of Dagster's own processes, on a machine that is very busy
 ACTIVE = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 
 
@@ -98,6 +99,10 @@ def watched(instance: dg.DagsterInstance, project: Project, run_id: str) -> Iter
             instance.add_run_tags(run_id, {HEARTBEAT_TAG: outer})
 
 
+def unfinished_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
+    return list(instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *ACTIVE])))
+
+
 def fail_dead_runs(instance: dg.DagsterInstance) -> None:
     """A killed run would otherwise look busy, and keep its place in the queue, for ever."""
     for run in instance.get_runs(dg.RunsFilter(statuses=ACTIVE)):
@@ -151,6 +156,7 @@ def _default_settings(home: Path) -> dict[str, Any]:
             "class": EventLog.__name__,
             "config": {"base_dir": str(home / "history")},
         },
+        "code_servers": {"local_startup_timeout": PATIENCE_SECONDS, "reload_timeout": PATIENCE_SECONDS},
         "run_coordinator": {"module": "korbench_dagster.defs.queueing", "class": "LaneCoordinator"},
     }
 

@@ -4,7 +4,7 @@ pyproject.toml admits only the versions of Dagster on which those tests have pas
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,9 @@ from dagster._core.definitions.data_version import (
     CODE_VERSION_TAG,
     DATA_VERSION_IS_USER_PROVIDED_TAG,
     DATA_VERSION_TAG,
+    NULL_EVENT_POINTER,
+    get_input_data_version_tag,
+    get_input_event_pointer_tag,
 )
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlPollingEventWatcher
@@ -76,6 +79,47 @@ def versions_of(materialization: dg.AssetMaterialization) -> tuple[str, str]:
     """Its data version and its code version."""
     tags = materialization.tags or {}
     return tags.get(DATA_VERSION_TAG, ""), tags.get(CODE_VERSION_TAG, "")
+
+
+def input_tags(versions: Mapping[dg.AssetKey, str], positions: Mapping[dg.AssetKey, int]) -> dict[str, str]:
+    """What a materialization was made from: an input's version, or a partitioned one's last event."""
+    tags = {get_input_data_version_tag(key): version for key, version in versions.items()}
+    return tags | {
+        get_input_event_pointer_tag(key): str(at or NULL_EVENT_POINTER) for key, at in positions.items()
+    }
+
+
+def stale_while_versioned(flags: dg.AssetKey, ignored: Iterable[dg.AssetKey]) -> dict[str, str]:
+    """Tags for a materialization that is to be stale while its partition of `flags` has a data version.
+
+    Dagster compares a partition's version with the one it had at a given event. At the log's first event it
+    had none, and without an event, as for `ignored`, it is compared with itself.
+    """
+    return input_tags({}, {flags: 1} | dict.fromkeys(ignored, 0))
+
+
+def observed_versions(instance: dg.DagsterInstance, key: dg.AssetKey) -> dict[str, str]:
+    """Of each partition whose last observation has one, in one query."""
+    kind = dg.DagsterEventType.ASSET_OBSERVATION
+    found = instance.event_log_storage.get_latest_tags_by_partition(key, kind, [DATA_VERSION_TAG])
+    return {partition: tags[DATA_VERSION_TAG] for partition, tags in found.items()}
+
+
+def materialization_ids(instance: dg.DagsterInstance, key: dg.AssetKey) -> dict[str, int]:
+    """Where in the log each partition was last materialized."""
+    return dict(instance.get_latest_storage_id_by_partition(key, dg.DagsterEventType.ASSET_MATERIALIZATION))
+
+
+def last_evaluation(
+    instance: dg.DagsterInstance, check: dg.AssetCheckKey
+) -> tuple[dg.AssetCheckEvaluation | None, float]:
+    """With its time."""
+    record = instance.get_latest_asset_check_evaluation_record(check)
+    data = record and record.event and record.event.dagster_event
+    found = data.event_specific_data if data else None
+    if record and isinstance(found, dg.AssetCheckEvaluation):
+        return found, record.create_timestamp
+    return None, 0
 
 
 def make_runs_reexecutable(instance: dg.DagsterInstance, location: str) -> None:

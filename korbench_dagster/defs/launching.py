@@ -93,7 +93,6 @@ class DagsterLauncher:
         runs: dict[str, dict[Cell, tuple[str, ...]]] = defaultdict(dict)
         for cell, stages in sorted(task.stages.items(), key=lambda entry: entry[0].shots):
             runs[partition_of(cell)][cell] = stages
-        observation.observe_models(self._instance, self._project, {cell.model for cell in task.stages})
         for partition, together in runs.items():
             planner, keys = Planner(self._project), []
             for cell, stages in together.items():

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 import dagster as dg
 
 from korbench_dagster.core.errors import KorbenchError
-from korbench_dagster.defs.internals import version_tags, versions_of
+from korbench_dagster.defs.internals import last_evaluation, observed_versions, version_tags, versions_of
 from korbench_dagster.defs.partitions import MODELS
-from korbench_dagster.defs.source_assets import model_version, raw_code_version, raw_metadata
+from korbench_dagster.defs.source_assets import model_version, models, ratings, raw_code_version, raw_metadata
 from korbench_dagster.pipeline import sources
 from korbench_dagster.pipeline.tables import ratings_version
 from korbench_dagster.project import Project
@@ -24,13 +25,15 @@ def sync_partitions(instance: dg.DagsterInstance, project: Project) -> None:
 
 
 def observe_models(instance: dg.DagsterInstance, project: Project, names: Iterable[str]) -> None:
+    observed = observed_versions(instance, models.key)
     for name in names:
         with suppress(KorbenchError, OSError):  # Its cells say what is wrong.
-            _observe(instance, "models", name, model_version(project, name))
+            if (version := model_version(project, name)) != observed.get(name):
+                report_observation(instance, models.key, name, version)
 
 
 def observe_ratings(instance: dg.DagsterInstance, project: Project) -> None:
-    _observe(instance, "ratings", None, ratings_version(project))
+    observe(instance, ratings.key, ratings_version(project))
 
 
 def observe_sources(instance: dg.DagsterInstance, project: Project) -> None:
@@ -56,11 +59,33 @@ def last_reported(
     }
 
 
-def _observe(instance: dg.DagsterInstance, asset: str, partition: str | None, version: str) -> None:
-    wanted = dg.AssetRecordsFilter(dg.AssetKey(asset), asset_partitions=[partition] if partition else None)
-    for record in instance.fetch_observations(wanted, limit=1).records:
+def observe(
+    instance: dg.DagsterInstance, key: dg.AssetKey, version: str, metadata: dict[str, Any] | None = None
+) -> None:
+    """Of an unpartitioned asset, unless that version is its last."""
+    for record in instance.fetch_observations(key, limit=1).records:
         if record.asset_observation and record.asset_observation.data_version == version:
             return
+    report_observation(instance, key, None, version, metadata)
+
+
+def report_observation(
+    instance: dg.DagsterInstance,
+    key: dg.AssetKey,
+    partition: str | None,
+    version: str | None,
+    metadata: dict[str, Any] | None = None,
+) -> None:
+    tags = version_tags(version) if version else None
     instance.report_runless_asset_event(
-        dg.AssetObservation(asset, partition=partition, tags=version_tags(version))
+        dg.AssetObservation(key, partition=partition, metadata=metadata, tags=tags)
     )
+
+
+def report_check(instance: dg.DagsterInstance, evaluation: dg.AssetCheckEvaluation) -> None:
+    """Unless the UI shows the same. It forgets a check's result when the asset is next materialized."""
+    last, evaluated_at = last_evaluation(instance, evaluation.asset_check_key)
+    made = instance.get_latest_materialization_event(evaluation.asset_key)
+    is_same = last and (last.description, last.metadata) == (evaluation.description, evaluation.metadata)
+    if not is_same or (made and made.timestamp >= evaluated_at):
+        instance.report_runless_asset_event(evaluation)

@@ -8,7 +8,7 @@ import dagster as dg
 
 from korbench_dagster.backends.base import Lane
 from korbench_dagster.core.errors import KorbenchError
-from korbench_dagster.defs.instance import HEARTBEAT_TAG
+from korbench_dagster.defs.instance import HEARTBEAT_TAG, PATIENCE_SECONDS
 from korbench_dagster.defs.internals import quicken_backfills
 from korbench_dagster.defs.partitions import PARTITION_TAG, model_of, partition_of
 from korbench_dagster.pipeline.lanes import lane_of, models_asked, places
@@ -17,6 +17,7 @@ from korbench_dagster.project import Project, find_root
 
 LANE_TAG = "korbench/lane"
 CELERY_QUEUE_TAG = "dagster-celery/queue"
+_RETRY_SECONDS = 20
 _CELERY_QUEUES = {"gpu": "gpu", "api": "api", "instant": "api"}
 
 
@@ -31,6 +32,9 @@ class LaneCoordinator(dg.QueuedRunCoordinator[dg.DagsterInstance]):
             "max_concurrent_runs": -1,
             "tag_concurrency_limits": limits,
             "dequeue_interval_seconds": 1,
+            # While the definitions cannot be reached or loaded, a run goes back into the queue.
+            "max_user_code_failure_retries": PATIENCE_SECONDS // _RETRY_SECONDS,
+            "user_code_failure_retry_delay": _RETRY_SECONDS,
         }
         return super().from_config_value(inst_data, {**defaults, **config_value})
 

@@ -8,9 +8,11 @@ import dagster as dg
 
 from korbench_dagster.core.errors import KorbenchError, explain
 from korbench_dagster.defs.instance import watched
-from korbench_dagster.defs.observation import observe_models, observe_ratings
+from korbench_dagster.defs.observation import observe_ratings
 from korbench_dagster.defs.partitions import model_of
 from korbench_dagster.defs.steps import failing_plainly
+from korbench_dagster.defs.table_assets import report_tables
+from korbench_dagster.defs.updates import UPDATE_TAG
 from korbench_dagster.pipeline.tables import publish
 from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Project
@@ -32,12 +34,12 @@ class ProjectResource(dg.ConfigurableResource[Work]):
             project = Project(Path(self.root))
         model = model_of(run)
         with watched(instance, project, run.run_id):
-            observe_models(instance, project, [model] if model in project.backends else [])
             observe_ratings(instance, project)
-            with closing(Work(project, run.tags.get(_BACKFILL_TAG, run.run_id))) as work:
+            launch = run.tags.get(_BACKFILL_TAG) or run.tags.get(UPDATE_TAG) or run.run_id
+            with closing(Work(project, launch)) as work:
                 yield work
             if model and not _more_will_follow(instance, run):
-                for message in _publish(project):
+                for message in _publish(instance, project):
                     instance.report_engine_event(message, run)
 
 
@@ -47,9 +49,10 @@ def _more_will_follow(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
     return bool(siblings and instance.get_runs(dg.RunsFilter(statuses=_WAITING, tags=siblings), limit=1))
 
 
-def _publish(project: Project) -> list[str]:
+def _publish(instance: dg.DagsterInstance, project: Project) -> list[str]:
     try:
         publication = publish(project)
     except (KorbenchError, OSError) as error:
         return [f"The results are stored, but korbench.duckdb was not updated. {explain(error)}"]
+    report_tables(instance, project, publication)
     return [*publication.notices, *publication.problems.values()]

@@ -20,11 +20,12 @@ from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Cell, Project
 from korbench_dagster.warehouse.store import Result
 
+_LONGEST_TAG = 63
 _SEVERITIES = {"warning": dg.AssetCheckSeverity.WARN, "error": dg.AssetCheckSeverity.ERROR}
 
 
 def model_version(project: Project, name: str) -> str:
-    """It covers both kinds of request, since Dagster knows one version for each model."""
+    """It covers both kinds of request, and so cannot tell which cells are stale."""
     return fingerprint([inputs.of_model(project.backends[name], kind) for kind in get_args(Kind)])
 
 
@@ -71,8 +72,9 @@ def raw_asset(benchmark: AnyBenchmark) -> dg.AssetsDefinition:
 
     @dg.asset(
         key=["raw", name],
-        group_name=group_of(name),
-        kinds={"raw", "file"},
+        group_name="raw",
+        tags=tags_of(name),
+        kinds={"file"},
         description=STAGES["raw"].description.format(title=benchmark.title),
         code_version=raw_code_version(benchmark),
     )
@@ -96,8 +98,9 @@ def curated_asset(benchmark: AnyBenchmark) -> dg.AssetsDefinition:
     @dg.asset(
         key=key,
         deps=[dg.AssetKey(["raw", name])],
-        group_name=group_of(name),
-        kinds={"curated", "parquet"},
+        group_name="curated",
+        tags=tags_of(name),
+        kinds={"parquet"},
         description=STAGES["curated"].description.format(title=benchmark.title),
         metadata=column_schema("items"),
         code_version=fingerprint(STAGES["curated"].inputs(benchmark)),
@@ -124,5 +127,6 @@ def curated_asset(benchmark: AnyBenchmark) -> dg.AssetsDefinition:
     return curated
 
 
-def group_of(benchmark: str) -> str:
-    return benchmark.replace("-", "_")
+def tags_of(benchmark: str) -> dict[str, str]:
+    """They select a benchmark's assets. Its groups name the stages, as the graph's labels do not."""
+    return {"benchmark": benchmark[:_LONGEST_TAG]}

@@ -57,5 +57,5 @@ def _column(name: str, kind: str, comment: str | None) -> dg.TableColumn:
 def _previewed(value: Any) -> str | None:
     if value is None:
         return None
-    text = str(value)
+    text = str(round(value, 4) or float(f"{value:.2g}") if isinstance(value, float) else value)
     return text if len(text) <= _PREVIEW_CHARACTERS else f"{text[:_PREVIEW_CHARACTERS]}…"

@@ -5,6 +5,10 @@ from typing import Any
 
 import dagster as dg
 
+from korbench_dagster.defs import scoreboard
+from korbench_dagster.defs.internals import input_tags, materialization_ids, version_tags
+from korbench_dagster.defs.observation import report_check
+from korbench_dagster.defs.source_assets import ratings
 from korbench_dagster.defs.steps import failing_plainly, table_metadata
 from korbench_dagster.pipeline import tables
 from korbench_dagster.pipeline.tables import Publication
@@ -19,21 +23,11 @@ _SHOWN_WARNINGS = 50
 
 
 def table_assets(project: Project) -> dg.AssetsDefinition:
-    derived = sql_assets(project.root)
-    checks = {check.name: _check_spec(check) for check in sql_checks()}
-    warehouse = dg.AssetSpec(
-        WAREHOUSE,
-        deps=[*(dg.AssetKey(["metrics", name]) for name in project.benchmarks), "ratings"],
-        group_name="results",
-        kinds={"duckdb"},
-        description=f"{DATABASE_NAME}, with the base tables: {', '.join(BASE_TABLES)}.",
-        code_version="1",
-        skippable=True,
-    )
+    specs, checks = _specs(project), _check_specs()
 
     @dg.multi_asset(
         name="tables",
-        specs=[warehouse, *map(_spec, derived.values())],
+        specs=list(specs.values()),
         check_specs=list(checks.values()),
         can_subset=True,
     )
@@ -44,7 +38,7 @@ def table_assets(project: Project) -> dg.AssetsDefinition:
             publication = tables.publish(work.project)
         for notice in publication.notices:
             context.log.warning(notice)
-        for name in (WAREHOUSE, *derived):
+        for name in specs:
             version = published_version(publication, name)
             if version and dg.AssetKey(name) in context.selected_asset_keys:
                 metadata = _metadata(work.project, publication, name)
@@ -54,11 +48,7 @@ def table_assets(project: Project) -> dg.AssetsDefinition:
         for name, found in publication.warnings.items():
             if checks[name].key in context.selected_asset_check_keys:
                 yield dg.AssetCheckResult(
-                    asset_key=checks[name].asset_key,
-                    check_name=name,
-                    passed=not found,
-                    severity=dg.AssetCheckSeverity.WARN,
-                    metadata={"found": len(found), "warnings": found[:_SHOWN_WARNINGS]},
+                    asset_key=checks[name].asset_key, check_name=name, **_verdict(found)
                 )
         if publication.problems:
             raise dg.Failure("\n".join(publication.problems.values()), allow_retries=False)
@@ -66,11 +56,55 @@ def table_assets(project: Project) -> dg.AssetsDefinition:
     return publish
 
 
+def report_tables(instance: dg.DagsterInstance, project: Project, publication: Publication) -> None:
+    """Records tables that were published by a sensor or at the end of a run, as their own step would."""
+    specs, checks = _specs(project), _check_specs()
+    versions = {spec.key: v for name, spec in specs.items() if (v := published_version(publication, name))}
+    known = versions | {ratings.key: tables.ratings_version(project)}
+    cells = [dg.AssetKey(["metrics", name]) for name in project.benchmarks]
+    last = instance.get_latest_materialization_events(versions)
+    for name, spec in specs.items():
+        if spec.key not in versions:
+            continue
+        parents = [dep.asset_key for dep in spec.deps]
+        tags = version_tags(versions[spec.key], spec.code_version)
+        tags |= input_tags({key: known[key] for key in parents if key in known}, {})
+        partitioned = [key for key in parents if key in cells]
+        tags |= input_tags(
+            {}, {key: max(materialization_ids(instance, key).values(), default=0) for key in partitioned}
+        )
+        event = last.get(spec.key)
+        before = event.asset_materialization if event else None
+        if not (before and tags.items() <= (before.tags or {}).items()):
+            # Dagster wants both a version and an event for each input, and reads only one of them.
+            unread = input_tags(dict.fromkeys(parents, "unread"), dict.fromkeys(parents, 0))
+            metadata = _metadata(project, publication, name)
+            instance.report_runless_asset_event(
+                dg.AssetMaterialization(spec.key, metadata=metadata, tags=unread | tags)
+            )
+    for name, found in publication.warnings.items():
+        report_check(instance, dg.AssetCheckEvaluation(checks[name].asset_key, name, **_verdict(found)))
+
+
 def published_version(publication: Publication, name: str) -> str | None:
     """None for a table that could not be built."""
     if name == WAREHOUSE:
         return publication.version
     return publication.version_of(name) if name in publication.views else None
+
+
+def _specs(project: Project) -> dict[str, dg.AssetSpec]:
+    """Each after those that it reads."""
+    warehouse = dg.AssetSpec(
+        WAREHOUSE,
+        deps=[*(dg.AssetKey(["metrics", name]) for name in project.benchmarks), ratings.key],
+        group_name="results",
+        kinds={"duckdb"},
+        description=f"{DATABASE_NAME}, with the base tables: {', '.join(BASE_TABLES)}.",
+        code_version="1",
+        skippable=True,
+    )
+    return {WAREHOUSE: warehouse} | {name: _spec(asset) for name, asset in sql_assets(project.root).items()}
 
 
 def _spec(asset: SqlAsset) -> dg.AssetSpec:
@@ -86,6 +120,15 @@ def _spec(asset: SqlAsset) -> dg.AssetSpec:
     )
 
 
+def _check_specs() -> dict[str, dg.AssetCheckSpec]:
+    return {check.name: _check_spec(check) for check in sql_checks()}
+
+
+def _verdict(found: list[str]) -> dict[str, Any]:
+    metadata = {"found": len(found), "warnings": found[:_SHOWN_WARNINGS]}
+    return {"passed": not found, "severity": dg.AssetCheckSeverity.WARN, "metadata": metadata}
+
+
 def _check_spec(check: SqlAsset) -> dg.AssetCheckSpec:
     table = check.annotations["asset"]
     return dg.AssetCheckSpec(
@@ -96,4 +139,7 @@ def _check_spec(check: SqlAsset) -> dg.AssetCheckSpec:
 def _metadata(project: Project, publication: Publication, name: str) -> Mapping[str, Any]:
     # The warehouse is described by its cells.
     view = publication.views["cells" if name == WAREHOUSE else name]
-    return table_metadata(project.store, view.files[0], view.columns)
+    metadata = table_metadata(project.store, view.files[0], view.columns)
+    if name == "leaderboard" and (ranked := scoreboard.rankings(project.store, publication)):
+        return metadata | {"preview": scoreboard.leaders(ranked)} | scoreboard.ranked_tables(ranked)
+    return metadata

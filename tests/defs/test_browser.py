@@ -2,15 +2,26 @@
 
 import re
 import threading
+import time
+from contextlib import suppress
 
 import dagster as dg
 import psutil
 
 from korbench_dagster.defs.instance import ACTIVE, open_instance
 from korbench_dagster.project import Project
-from tests.defs.running_ui import PATIENCE, ROWS, family_of, grid_project, published, running_ui, write_items
+from tests.defs.running_ui import (
+    FILES,
+    PATIENCE,
+    ROWS,
+    family_of,
+    grid_project,
+    published,
+    running_ui,
+    write_items,
+)
 from tests.programs import chromium_page, require_program
-from tests.projects import CHANCE, api_model
+from tests.projects import CHANCE, api_model, as_csv, haerae_rows
 from tests.scripted_server import chat, error
 
 
@@ -19,7 +30,7 @@ def test_a_project_is_driven_from_the_browser(tmp_path, server):
     project = grid_project(tmp_path / "my project", {"chance": CHANCE, "served": api_model(server)})
     project.run("--model", "served", "--shots", 0)
     with running_ui(project) as ui, open_instance(Project(project.root)) as instance:
-        with chromium_page(viewport={"width": 1500, "height": 950}) as page:
+        with chromium_page(viewport={"width": 1280, "height": 800}) as page:
             page.set_default_timeout(PATIENCE * 1000)
             page.route(re.compile(r"^(?!http://127\.0\.0\.1:)"), lambda route: route.abort())
             ui.wait_for(lambda: f"The UI is at {ui.url}" in ui.output, "the UI")
@@ -28,6 +39,7 @@ def test_a_project_is_driven_from_the_browser(tmp_path, server):
             steps.backfill_the_grid()
             steps.materialize_one_partition_from_the_cache()
             steps.reexecute_a_failed_cell()
+            steps.update_what_a_corrected_label_made_stale()
             steps.edit_the_config()
         steps.stop_during_a_run()
 
@@ -73,10 +85,37 @@ class Steps:
         calls = len(self.server.calls)
         self.open("/assets/predictions/gk?view=partitions&partition=served|1")
         self.click("Materialize")
-        run = self.run_launched_by(lambda: self.click("Launch 1 run"))
+        run = self.run_launched_by(self.launch_on_a_busy_machine)
         assert run.is_success and len(self.server.calls) == calls
-        self.page.reload()
+        self.open("/assets/predictions/gk?view=partitions&partition=served|1")
         self.page.get_by_role("row", name=f"cache_hits {ROWS}").wait_for()
+
+    def launch_on_a_busy_machine(self):
+        """The run's process gets no time for longer than Dagster's usual minute."""
+        before = set(family_of(self.ui.process))
+        self.click("Launch 1 run")
+
+        def new_process():
+            with suppress(psutil.Error):
+                return [
+                    p for p in set(family_of(self.ui.process)) - before if "spawn_main" in str(p.cmdline())
+                ]
+
+        (process,) = self.ui.wait_for(new_process, "the run's process")
+        process.suspend()
+        try:
+            until = time.monotonic() + 65
+            self.tell_the_stages_apart()
+            self.open("about:blank")
+            time.sleep(max(until - time.monotonic(), 0))
+            assert self.instance.get_runs(limit=1)[0].status == dg.DagsterRunStatus.STARTING
+        finally:
+            process.resume()
+
+    def tell_the_stages_apart(self):
+        self.open("/assets/metrics/gk?view=lineage&lineageScope=upstream&lineageDepth=5")
+        for stage in ("raw", "curated", "predictions", "scores", "metrics"):
+            self.page.locator(f"svg [data-tooltip={stage}]").wait_for()
 
     def reexecute_a_failed_cell(self):
         write_items(self.project, "gk", "되는 문제", "안 되는 문제")
@@ -92,12 +131,47 @@ class Steps:
         assert ["안 되는" in call.prompt for call in self.server.calls] == [True]
         assert sorted(published(self.project, complete)) == [("gk",), ("history",)]
 
+    def update_what_a_corrected_label_made_stale(self):
+        del self.project.config["models"]["chance"]
+        self.project.config["shots"] = [0]
+        self.project.save()
+        self.ui.wait_for(lambda: "Reloaded the project." in self.ui.output, "the reload")
+        self.server.steps = [chat("(E)")]
+        rows = [row | {"answer": "e", "question": f"{row['question']}?"} for row in haerae_rows(ROWS)]
+        self.project.write(FILES["gk"][1], as_csv(rows))
+
+        def overview():
+            (last,) = self.instance.fetch_observations(dg.AssetKey(["project", "overview"]), 1).records
+            return last.asset_observation.metadata
+
+        self.ui.wait_for(lambda: overview()["cells"].value == "1 stale, 1 fresh", "the sensor")
+        self.open("/assets/metrics/gk?view=partitions&partition=served|0")
+        self.page.get_by_role("row", name="status STALE: the source files changed").wait_for()
+        self.page.get_by_text("Unsynced").first.wait_for()
+
+        self.open("/assets/project/overview")
+        self.page.get_by_text(f"1 cell: {ROWS} model calls.").first.wait_for()
+        self.open(self.page.get_by_role("link", name="update the stale results").get_attribute("href"))
+        self.click("Launch Run")
+        self.page.wait_for_url(re.compile("/runs/"))
+        self.open("about:blank")
+        done = dg.RunsFilter(
+            statuses=[dg.DagsterRunStatus.SUCCESS], tags={"dagster/sensor_name": "keep_in_step"}
+        )
+        (run,) = self.ui.wait_for(lambda: self.instance.get_runs(done), "the update")
+        assert {key.path[1] for key in run.asset_selection} == {"gk"}
+        self.open("/assets/leaderboard?view=events")
+        self.page.get_by_role("row", name=re.compile(r"^1 served 1\.0000 ")).wait_for()
+
     def edit_the_config(self):
         self.project.write("korbench.yaml", "modles: {}")
         self.ui.wait_for(lambda: "Did you mean 'models'?" in self.ui.output, "the complaint")
+        self.open("/deployment/locations")
+        self.click("View error")
+        self.page.get_by_text("Did you mean 'models'?").first.wait_for()
         self.project.config["benchmarks"]["added"] = {"type": "haerae", "path": "gk"}
         self.project.save()
-        self.ui.wait_for(lambda: "Reloaded the project." in self.ui.output, "the reload")
+        self.ui.wait_for(lambda: self.ui.output.count("Reloaded the project.") == 2, "the reload")
         self.open("/assets/predictions/added")
         self.page.get_by_text("What each model returned").wait_for()
 

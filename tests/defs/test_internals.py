@@ -66,6 +66,52 @@ def test_versions_are_tagged_as_a_run_tags_them(instance):
     assert internals.version_tags("data", "code").items() <= made.tags.items()
 
 
+def test_inputs_are_tagged_as_a_run_tags_them(instance):
+    @dg.asset(deps=[thing])
+    def below(): ...
+
+    dg.materialize([thing, below], instance=instance)
+    (record,) = instance.fetch_materializations(thing.key, limit=1).records
+    made = instance.get_latest_materialization_event(below.key).asset_materialization
+    assert (
+        internals.input_tags({thing.key: "data"}, {thing.key: record.storage_id}).items() <= made.tags.items()
+    )
+
+
+def test_a_flag_makes_a_partition_stale_while_it_has_a_version(instance):
+    from dagster._core.definitions.data_version import CachingStaleStatusResolver
+    from dagster._core.loader import LoadingContextForTest
+
+    grid = dg.StaticPartitionsDefinition(["a"])
+    flags, ignored = (dg.AssetSpec(name, partitions_def=grid) for name in ("flags", "ignored"))
+
+    @dg.asset(deps=[flags, ignored], partitions_def=grid)
+    def cell():
+        return dg.MaterializeResult(tags=internals.stale_while_versioned(flags.key, [ignored.key]))
+
+    def status_after(spec, version):
+        tags = version and internals.version_tags(version)
+        instance.report_runless_asset_event(dg.AssetObservation(spec.key, partition="a", tags=tags))
+        graph = dg.Definitions([flags, ignored, cell]).resolve_asset_graph()
+        resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
+        return resolver.get_status(cell.key, "a").value, internals.observed_versions(instance, flags.key)
+
+    dg.materialize([flags, ignored, cell], instance=instance, partition_key="a")
+    (record,) = instance.fetch_materializations(cell.key, limit=1).records
+    assert internals.materialization_ids(instance, cell.key) == {"a": record.storage_id}
+    assert status_after(ignored, "new") == ("FRESH", {})
+    assert status_after(flags, "due") == ("STALE", {"a": "due"})
+    assert status_after(flags, None) == ("FRESH", {})
+
+
+def test_a_checks_last_result_is_found(instance):
+    evaluation = dg.AssetCheckEvaluation(thing.key, "good", passed=False, description="no")
+    assert internals.last_evaluation(instance, evaluation.asset_check_key) == (None, 0)
+    instance.report_runless_asset_event(evaluation)
+    found, when = internals.last_evaluation(instance, evaluation.asset_check_key)
+    assert found == evaluation and when > 0
+
+
 def test_an_in_process_run_names_its_code_location(instance):
     assert internals.location_of(dg.materialize([thing], instance=instance).dagster_run) is None
     internals.make_runs_reexecutable(instance, "here")

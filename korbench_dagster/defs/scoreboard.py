@@ -1,0 +1,129 @@
+"""Scores as people read them. Tables and plain text only: Markdown would let a model's words load images."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+import dagster as dg
+
+from korbench_dagster.pipeline.facts import MetricFacts
+from korbench_dagster.pipeline.tables import Publication
+from korbench_dagster.results.marks import notes_of, setting_of, shown_score
+from korbench_dagster.warehouse.schema import DEFAULTS
+from korbench_dagster.warehouse.store import Store
+
+Row = Mapping[str, Any]
+_MOST_ROWS, _MOST_NAMES = 200, 3
+
+
+def table(rows: Sequence[Row]) -> dg.TableMetadataValue:
+    """Without the columns that are empty, since the page is narrow."""
+    columns = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
+    records = [dg.TableRecord({name: row[name] for name in columns}) for row in rows[:_MOST_ROWS]]
+    if len(rows) > _MOST_ROWS:
+        records.append(
+            dg.TableRecord(dict.fromkeys(columns) | {columns[0]: f"{len(rows) - _MOST_ROWS} more"})
+        )
+    return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in columns]))
+
+
+def some_of(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    rest = len(distinct) - _MOST_NAMES
+    return ", ".join(distinct[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def result_line(facts: MetricFacts, stale_reason: str | None = None) -> str:
+    """A cell's score with its interval, and all that a reader must know of it."""
+    cell = {**DEFAULTS, **facts["cell"], **facts["headline"]}
+    cell |= {
+        "is_complete": not cell["n_failed"],
+        "is_stale": bool(stale_reason),
+        "stale_reason": stale_reason,
+    }
+    interval = f" (95% interval {_interval(cell)})" if _interval(cell) else ""
+    return "; ".join([_score(cell) + interval, *notes_of(cell), *setting_of(cell)])
+
+
+def headline_figures(facts: MetricFacts) -> dict[str, float | None]:
+    """As numbers, which Dagster plots."""
+    headline, top = facts["headline"], facts["cell"].get("scale_top")
+    scores = {"score": headline["value"], "ci_low": headline["ci_low"], "ci_high": headline["ci_high"]}
+    return {
+        name: value and (round(value * top, 2) if top else round(value, 4)) for name, value in scores.items()
+    } | {"n": headline["n"], "n_unanswered": headline["n_unanswered"]}
+
+
+def rankings(store: Store, publication: Publication) -> dict[str, list[Row]]:
+    """The rows of `leaderboard` that compete with each other, best first, under a title."""
+    if "leaderboard" not in publication.views:
+        return {}
+    rows = store.get(publication.views["leaderboard"].files[0]).to_pylist()
+    rows.sort(key=lambda row: (_contest(row), row["rank"] is None, row["rank"] or 0, -(row["value"] or 0)))
+    return {
+        f"{benchmark}, {shots}-shot, {protocol}": list(rivals)
+        for (benchmark, shots, protocol), rivals in groupby(rows, _contest)
+    }
+
+
+def ranked_tables(ranked: Mapping[str, list[Row]]) -> dict[str, Any]:
+    def line(row: Row) -> Row:
+        tie = ["not told apart from the next"] if row["tied_with_next"] else []
+        return {
+            "rank": row["rank"],
+            "model": row["model"],
+            row["metric"]: _score(row),
+            "95% interval": _interval(row),
+            "notes": "; ".join([*_notes(row), *tie]),
+        }
+
+    # A stale cell may have another metric than its rivals, and then says which.
+    return {
+        title: table([line(_under(rows[0]["metric"], row)) for row in rows]) for title, rows in ranked.items()
+    }
+
+
+def leaders(ranked: Mapping[str, list[Row]]) -> dg.TableMetadataValue:
+    def line(title: str, rows: list[Row]) -> Row:
+        first = [row for row in rows if row["rank"] == 1]
+        unranked = sum(row["rank"] is None for row in rows)
+        left_out = [f"{unranked} stale or incomplete, and not ranked"] if unranked else []
+        if not first:
+            return {"benchmark": title, "leader": "none", "score": "", "notes": left_out[0]}
+        names = [row["model"] for row in first]
+        ties = [row["model"] for row in rows if row["model"] in set(first[0]["tied_with"]) - set(names)]
+        notes = [
+            *dict.fromkeys(note for row in first for note in _notes(row)),
+            *([f"not told apart from {some_of(ties)}"] if ties else []),
+            *left_out,
+        ]
+        leader = f"a tie: {some_of(names)}" if len(names) > 1 else names[0]
+        return {"benchmark": title, "leader": leader, "score": _score(first[0]), "notes": "; ".join(notes)}
+
+    return table([line(title, rows) for title, rows in ranked.items()])
+
+
+def _contest(row: Row) -> tuple[str, int, str]:
+    return row["benchmark"], row["shots"], row["protocol"]
+
+
+def _under(metric: str, row: Row) -> Row:
+    if row["metric"] == metric:
+        return row
+    return {**row, "metric": metric, "caveats": [f"this is {row['metric']}", *(row["caveats"] or ())]}
+
+
+def _notes(row: Row) -> list[str]:
+    unanswered = [f"{row['n_unanswered']:g} of {row['n']:g} unanswered"] if row["n_unanswered"] else []
+    return [*notes_of(row), *unanswered, *setting_of(row)]
+
+
+def _score(row: Row) -> str:
+    return shown_score(row["value"], row["scale_top"])
+
+
+def _interval(row: Row) -> str:
+    if row["ci_low"] is None or row["ci_high"] is None:
+        return ""
+    top, digits = (row["scale_top"], 2) if row["scale_top"] else (1, 3)
+    return f"{row['ci_low'] * top:.{digits}f} to {row['ci_high'] * top:.{digits}f}"
