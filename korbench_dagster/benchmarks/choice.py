@@ -10,8 +10,8 @@ from typing import ClassVar, TypeVar
 
 from korbench_dagster.benchmarks.base import Benchmark, BenchmarkSettings
 from korbench_dagster.benchmarks.fewshot import choose_examples
-from korbench_dagster.benchmarks.option_lists import plain_question
-from korbench_dagster.benchmarks.templates import fields_of, filled, listed_labels
+from korbench_dagster.benchmarks.option_lists import PLAIN_OPENINGS, plain_question
+from korbench_dagster.benchmarks.templates import fields_of, filled, listed_labels, next_question
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Defect, Item, Protocol, Request, Response, Shot, rotated
 from korbench_dagster.core.settings import require, setting
@@ -108,13 +108,17 @@ class ChoiceBenchmark(Benchmark[S]):
         question = self.worded(item, "generate", wording) if has_template else self.uncued(item, wording)
         request = _ASK_FOR_REASONING if re.search("[가-힣]", question) else _ASK_IN_ENGLISH
         cue, labels = "답변" if item.gold is None else "정답", ", ".join(self.labels(item, "generate"))
+        if "X" in self.labels(item, "generate"):
+            request = request.replace("X", "N")
         return f"{question}\n\n{request.format(cue=cue, labels=labels)}"
 
     def request_for(self, item: Item, protocol: Protocol, wording: int) -> Request:
         """One question as it is shown, without shots."""
         if self.settings.is_cot and item.choices:
             # Reasoning has blank lines, so only the start of another question ends it.
-            prompt, cap, stop = self.cot_prompt(item, wording), _COT_MAX_TOKENS, ("\n\n문제:", "\n\n지문:")
+            template = self.settings.common("template")
+            stop = next_question(template) if template else PLAIN_OPENINGS
+            prompt, cap = self.cot_prompt(item, wording), _COT_MAX_TOKENS
             return Request(item_id=item.item_id, prompt=prompt, max_tokens=cap, plain_stop=stop)
         prompt, cap = self.worded(item, protocol, wording), self.default_max_tokens
         return Request(item_id=item.item_id, prompt=prompt, max_tokens=cap, plain_stop=("\n\n",))

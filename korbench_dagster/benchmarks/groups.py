@@ -27,7 +27,8 @@ def with_groups_settled(items: Sequence[Item], columns: Sequence[str], benchmark
     for column in map(compose_hangul, columns):
         if not any(column in item.groups for item in items if not item.is_example):
             raise KorbenchError(
-                f"No item of {benchmark} has a value in a column '{column}'. Correct `group_by`."
+                f"No item of {benchmark} has a value in a column '{column}'. Correct `group_by`, "
+                "or remove it if this type reads no table of questions."
             )
     first: dict[tuple[str, str], str] = {}
 

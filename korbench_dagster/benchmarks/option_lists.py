@@ -6,6 +6,8 @@ from string import ascii_uppercase
 from korbench_dagster.core.records import Item, Protocol
 
 OPTION_LINE = "{label}. {text}"
+# How korbench's own prompts begin, after the reply to an earlier one.
+PLAIN_OPENINGS = ("\n\n문제:", "\n\n지문:", "\n\n다음 문제를 ", "\n\n지시문:")
 
 
 def option_labels(item: Item, protocol: Protocol) -> tuple[str, ...]:

@@ -58,6 +58,12 @@ def filled(template: str, item: Item, labels: Sequence[str] = (), line: str | No
     return text.strip("\n")
 
 
+def next_question(template: str) -> tuple[str, ...]:
+    """Where a model without a chat template has ended a long reply, and begins to ask itself another."""
+    opening = template.partition("{")[0].partition("\n")[0][:20]
+    return (f"\n\n{opening}",) if opening.strip() else ()
+
+
 def listed_labels(labels: Labels) -> tuple[str, ...]:
     """Raises ValueError for labels that could not tell options apart."""
     if isinstance(labels, tuple):

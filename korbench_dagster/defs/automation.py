@@ -21,7 +21,7 @@ from korbench_dagster.pipeline.plan import CellPlan, Planner
 from korbench_dagster.pipeline.stages import stages_of
 from korbench_dagster.pipeline.tables import publish, ratings_version
 from korbench_dagster.project import Project
-from korbench_dagster.project.config import CONFIG_NAME
+from korbench_dagster.project.config import CONFIG_NAME, declarations_named_in
 
 # A long backfill shows its finished cells in korbench.duckdb this often.
 _PUBLISH_EVERY_SECONDS = 120
@@ -50,7 +50,9 @@ def sync(instance: dg.DagsterInstance, project: Project) -> list[CellPlan]:
 
 def definition_files(root: Path) -> dict[str, int]:
     """The stamps of the files that the asset graph is built from."""
-    paths = (root / CONFIG_NAME, *sorted(root.glob("sql/[!.]*.sql")))
+    named = (root / name for name in declarations_named_in(root))
+    declared = filter(Path.is_file, (*sorted(root.glob("benchmarks/[!.]*.y*ml")), *named))
+    paths = (root / CONFIG_NAME, *sorted(root.glob("sql/[!.]*.sql")), *declared)
     return {path.name: path.stat().st_mtime_ns for path in paths}
 
 

@@ -42,6 +42,11 @@ def sub_instructions(random, levels, shape):
     return [((passed * asked).sum(axis=2, keepdims=True) / counts, counts) for passed, _ in verdicts]
 
 
+def uneven_points(random, levels, shape):
+    points = random.choice([0.5, 1.0, 2.5, 4.0], (*shape, 1))
+    return [(passed, points) for passed, _ in right_or_wrong(random, levels, shape)]
+
+
 def survey_shares(random, levels, shape):
     share = random.beta(2, 4, (*shape, 1)) * 3  # Its mean is 1.
     return [
@@ -63,6 +68,7 @@ SCENARIOS = {
     "1 to 3 sub-instructions, 25 prompts": Scenario(sub_instructions, (0.6, 0.5), (25,)),
     "1 to 3 sub-instructions, 100 prompts": Scenario(sub_instructions, (0.6, 0.5), (100,)),
     "1 to 3 sub-instructions, 25 prompts, near 100%": Scenario(sub_instructions, (0.95, 0.9), (25,)),
+    "0.5 to 4 points, 100 questions": Scenario(uneven_points, (0.6, 0.5), (100,)),
     "5 wordings, 40 questions": Scenario(wordings, (0.6, 0.5), (40,)),
     "8 repeats, 30 questions": Scenario(repeats, (0.6, 0.5), (30,)),
     "8 repeats, 100 questions, near 100%": Scenario(repeats, (0.92, 0.88), (100,)),
@@ -133,11 +139,12 @@ def _scores(model, items, values, weights):
     trial, question, _ = (index.ravel() for index in np.indices(values.shape))
     constants = {"model": model, "benchmark": "b", "shots": 0, "outcome": "answered", "answer": 0}
     constants |= dict.fromkeys(("variant", "wording", "rotation", "repeat", "turn"), 0) | {"answer_text": ""}
-    constants["points"] = 1.0
+    given, other = ("points", "weight") if weights.dtype == float else ("weight", "points")
+    constants[other] = 1
     return pa.table(
         {name: pa.repeat(value, values.size) for name, value in constants.items()}
         | {name: items[name].take(question) for name in ("item_id", "subset")}
-        | {"metric": pa.array(trial).cast(pa.string()), "value": values.ravel(), "weight": weights.ravel()}
+        | {"metric": pa.array(trial).cast(pa.string()), "value": values.ravel(), given: weights.ravel()}
     )
 
 

@@ -85,6 +85,7 @@ def test_a_column_called_options_can_be_the_passage(tmp_path):
 ROWS = {
     "multiple_choice": {"문제": "뭐?", "A": "봄", "B": "뜰", "정답": "A"},
     "short_answer": {"문제": "뭐?", "정답": "봄"},
+    "judged": {"질문": "뭐?"},
     "kmmlu": {"question": "뭐?", "answer": 1, **dict(zip("ABCD", "봄뜰길산", strict=True))},
     "instructions": {"prompt": "써라", "instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]},
     "vocabulary": {"뜻": "풀이"},

@@ -77,6 +77,16 @@ def test_a_template_replaces_every_wording(tmp_path, kind):
     assert benchmark.prompt_name == "template + labels"
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [tuple("WXYZ"), tuple("갑을병정"), ("(A)", "(B)", "(C)", "(D)"), (0, 1, 2, 3), tuple("DCBA"), "ㄱ", "a"],
+)
+def test_a_reasoned_reply_is_read_under_any_labels(tmp_path, labels):
+    benchmark, item, (request,) = first(tmp_path, "kmmlu", prompt="cot", labels=labels)
+    replies = [Response(text=f"하나씩 따져 보았다.\n\n정답: {label}") for label in request.labels]
+    assert [benchmark.score(item, request, reply, "generate").answer for reply in replies] == [0, 1, 2, 3]
+
+
 def test_examples_under_cot_never_answer_a_request_for_reasoning_bare(tmp_path):
     benchmark, _, (request,) = first(tmp_path, "kmmlu", shots=1, prompt="cot", max_tokens=99)
     assert request.shots[0].prompt.endswith("D. 산\n정답:") and request.shots[0].answer == "B"

@@ -15,10 +15,10 @@ from korbench_dagster.benchmarks.groups import groups_in
 from korbench_dagster.benchmarks.item_ids import subset_key, subset_named
 from korbench_dagster.benchmarks.multiple_choice import MultipleChoice, MultipleChoiceSettings
 from korbench_dagster.benchmarks.multiple_choice.columns import Columns
-from korbench_dagster.benchmarks.option_lists import option_lines, plain_prompt
+from korbench_dagster.benchmarks.option_lists import PLAIN_OPENINGS, option_lines, plain_prompt
 from korbench_dagster.benchmarks.own_files import LONE_SUBSET, OwnFolder, single_value
 from korbench_dagster.benchmarks.short_answer import SCORERS, ShortAnswer, ShortAnswerSettings
-from korbench_dagster.benchmarks.templates import filled, listed_labels
+from korbench_dagster.benchmarks.templates import filled, listed_labels, next_question
 from korbench_dagster.core.errors import suggest
 from korbench_dagster.core.records import Item, Protocol, Request, Response, Score, Shot
 from korbench_dagster.core.settings import Effect, require
@@ -42,7 +42,7 @@ class _Declared(OwnFolder[S]):
         given = {role: name for role, name in vars(own["columns"]).items() if name is not None}
         columns = {field.name: getattr(fields, field.name) for field in dataclasses.fields(Columns)}
         spellings = {subset_key(subset): subset for subset in self.published_rows}
-        changes = {
+        changes: dict[str, Any] = {
             "path": settings.path or source.path,
             "columns": Columns(**columns | given),
             "subsets": settings.subsets and tuple(spellings.get(subset_key(s), s) for s in settings.subsets),
@@ -115,8 +115,9 @@ class _Declared(OwnFolder[S]):
         if cap is None or cap <= _SHORT_REPLY:
             return replace(request, max_tokens=cap or request.max_tokens)
         template = self.settings.template or self.declaration.prompt.template
-        opening = (template or request.prompt).partition("{")[0].partition("\n")[0][:20]
-        return replace(request, max_tokens=cap, plain_stop=(f"\n\n{opening}",) if opening.strip() else ())
+        return replace(
+            request, max_tokens=cap, plain_stop=next_question(template) if template else PLAIN_OPENINGS
+        )
 
     def score(self, item: Item, request: Request, response: Response, protocol: Protocol) -> Score:
         score = super().score(item, request, response, protocol)

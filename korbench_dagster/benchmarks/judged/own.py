@@ -89,7 +89,7 @@ class Judged(OwnFolder[JudgedSettings], Conversations[JudgedSettings]):
             references = _by_turn(row, _texts(row, headers["reference"], path), len(turns))
             item = conversation(single_value(row, headers["id"]).strip(), subset, turns, references)
             passage = single_value(row, headers["passage"])
-            yield replace(item, passage=passage) if passage.strip() else item
+            yield self.annotated(replace(item, passage=passage) if passage.strip() else item, row)
 
     def _table(self, path: Path) -> tuple[Table, dict[str, str | None]]:
         given = {role: name for role, name in vars(self.settings.columns).items() if name is not None}

@@ -106,7 +106,7 @@ def find_labels(text: str, options: Sequence[str], labels: Sequence[str]) -> Ite
             position = given.get(symbol.upper(), len(options))
         if family in taken and not match["counter"] and (family in ambiguous or not _is_set_apart(match)):
             continue
-        if family == "letter" and _is_far(symbol, options):
+        if family == "letter" and _is_far(symbol, options) and symbol.upper() not in given:
             continue
         if _is_label(match, family, marked, family == native):
             yield Label(match.start(), match.end(), position, family, marked, family == native)
