@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -255,7 +256,7 @@ class Benchmark(ABC, Generic[S]):
         """What the user says in each later turn. Every turn is scored."""
         return ()
 
-    @property
+    @cached_property  # A plain property would refuse a plug-in that assigns its own.
     def scorer(self) -> Scorer:
         raise NotImplementedError(f"{type(self).__name__} needs a `scorer`, or a `score` method.")
 
@@ -279,7 +280,9 @@ class Benchmark(ABC, Generic[S]):
         raise NotImplementedError
 
     def _own_scorer(self) -> Scorer | None:
-        return None if type(self).scorer is Benchmark.scorer else self.scorer
+        with suppress(NotImplementedError):
+            return self.scorer if isinstance(self.scorer, Scorer) else None
+        return None
 
     def matcher_request(self, item: Item, request: Request, response: Response) -> Request | None:
         """What to ask the `answer_matcher` about an unreadable reply. Its reply is scored instead."""

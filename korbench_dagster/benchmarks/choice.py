@@ -4,6 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import permutations
 from string import ascii_uppercase
 from typing import ClassVar, TypeVar
@@ -185,7 +186,7 @@ class ChoiceBenchmark(Benchmark[S]):
                 return Shot(f"{self.uncued(example, wording)}\n정답:", answer or "")
         return Shot(self.worded(example, protocol, wording), answer or "")
 
-    @property
+    @cached_property
     def scorer(self) -> Scorer:
         return ChoiceScorer()
 

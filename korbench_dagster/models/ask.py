@@ -201,7 +201,7 @@ class Asker:
 def _find(
     cache: ResponseCache, backend: Backend[Any], kind: Kind, keys: Collection[str]
 ) -> dict[str, Response]:
-    stops = set(getattr(backend.settings, "stop", ()))
+    stops = set(getattr(backend.settings, "stop", None) or ())
 
     def serves(response: Response) -> bool:
         return stops.issuperset(response.ended_by) and backend.trusts(response)

@@ -71,6 +71,20 @@ def test_a_stopped_run_repeats_only_what_was_in_flight(tmp_path, server, stop):
     assert dg.DagsterRunStatus.STARTED not in run_statuses(project)
 
 
+def test_ctrl_c_stops_api_models_on_every_thread_and_keeps_what_is_paid_for(tmp_path, server):
+    models = {name: api_model(server, name, concurrency=1) for name in "abc"}
+    project, release = haerae_project(tmp_path, models, rows=4), threading.Event()
+    server.steps = [lambda call: release.wait(170) and chat("1")]
+    run = project.spawn("run")
+    wait_until(lambda: len(server.calls) == 3, "a call from each model")
+    run.send_signal(signal.SIGINT)
+    threading.Timer(2, release.set).start()
+    text = run.communicate()[0]
+    assert run.returncode == 130 and "Finished work is kept" in text and "Traceback" not in text, text
+    assert len(server.calls) == 3
+    assert [row["model_calls"] for row in project.status().values()] == [3, 3, 3]
+
+
 def test_a_kill_at_each_kind_of_write_leaves_old_or_new_results(tmp_path, server):
     project = haerae_project(tmp_path, {"api": api_model(server)}, rows=4)
     project.run()
