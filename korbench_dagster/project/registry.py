@@ -22,6 +22,8 @@ _BUILT_IN = {
         "kornat_knowledge": "kornat:KornatKnowledge",
         "kite_general": "kite.benchmark:KiteGeneral",
         "kite_korean": "kite.benchmark:KiteKorean",
+        "ifeval_ko": "ifeval_ko:IfevalKo",
+        "kobbq": "kobbq:Kobbq",
         "kmmlu": "kmmlu:Kmmlu",
         "kmmlu_hard": "kmmlu:KmmluHard",
         "click": "click:Click",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
-from korbench_dagster.benchmarks.base import Benchmark, BenchmarkSettings, Listing, UrlSource
+from korbench_dagster.benchmarks.base import Benchmark, BenchmarkSettings, HubSource, Listing, UrlSource
 from korbench_dagster.benchmarks.item_ids import subset_of_file
 from korbench_dagster.benchmarks.kite.examples import EXAMPLES, read_examples
 from korbench_dagster.benchmarks.kite.rows import Prompt, items_of, read_prompts
@@ -17,7 +17,6 @@ from korbench_dagster.readers import TABLE_SUFFIXES, ReadOptions, column_key, fi
 from korbench_dagster.scorers.base import Scorer
 from korbench_dagster.scorers.instructions import errata
 
-_DEFAULT_MAX_TOKENS = 1024
 _DATA_URL = (
     "https://raw.githubusercontent.com/junkim100/KITE/028ca07acfd15dbdfce2c7d1f9cc21852d4a6a6c"
     "/korean_instruction_following_eval/data"
@@ -44,9 +43,10 @@ class InstructionSettings(BenchmarkSettings, ReadOptions):
     examples: str | None = setting(None, affects="prompts", names="file")  # in place of the built-in five
 
 
-class _InstructionFollowing(Benchmark[InstructionSettings]):
+class InstructionFollowing(Benchmark[InstructionSettings]):
     settings_type = InstructionSettings
     max_shots: int | None = len(EXAMPLES)
+    default_max_tokens: ClassVar[int] = 1024
 
     def __init__(self, name: str, settings: InstructionSettings) -> None:
         super().__init__(name, settings)
@@ -57,7 +57,8 @@ class _InstructionFollowing(Benchmark[InstructionSettings]):
         if settings.examples:
             self.max_shots = None
         require(
-            settings.revision is None, f"revision does not apply to {settings.type}. For other data, set path"
+            settings.revision is None or isinstance(self.source, HubSource),
+            f"revision does not apply to {settings.type}. For other data, set path",
         )
 
     def requests(
@@ -73,7 +74,7 @@ class _InstructionFollowing(Benchmark[InstructionSettings]):
                 item_id=item.item_id,
                 prompt=item.question,
                 shots=tuple(examples[:shots]),
-                max_tokens=self.settings.max_tokens or _DEFAULT_MAX_TOKENS,
+                max_tokens=self.settings.max_tokens or self.default_max_tokens,
                 plain_format="Input: {prompt}\nOutput:" if shots else "{prompt}",
                 # With the blank line before it, so that no stray line break is left for the acrostic checker.
                 plain_stop=("\n\nInput:", "\nInput:") if shots else (),
@@ -83,12 +84,12 @@ class _InstructionFollowing(Benchmark[InstructionSettings]):
 
     @property
     def scorer(self) -> Scorer:
-        from korbench_dagster.scorers.instructions.scorer import InstructionScorer
+        from korbench_dagster.scorers.instructions.scorer import InstructionScorer, KiteScorer
 
-        return InstructionScorer(is_kite=isinstance(self, _Kite))
+        return KiteScorer() if isinstance(self, _Kite) else InstructionScorer()
 
 
-class _Kite(_InstructionFollowing):
+class _Kite(InstructionFollowing):
     defect_kinds = errata.KINDS
     stems: ClassVar[Mapping[str, str]]  # subset -> the name of its file
 
@@ -151,7 +152,7 @@ class KiteKorean(_Kite):
         return [item for subset in self.stems for item in items_of(subset, by_subset[subset])]
 
 
-class InstructionSet(_InstructionFollowing):
+class InstructionSet(InstructionFollowing):
     """A user's own files in KITE's format. Each is one subset."""
 
     title = "Instruction following"

@@ -14,7 +14,7 @@ _REPEATS_NOTE = (
     "The other metrics are means over the repeats."
 )
 _KITE_NOTE = (
-    "Strict and loose are KITE's own scorer. Corrected is korbench's reading of what the Korean says."
+    "Strict and loose are the makers' scorer. Corrected is korbench's reading of what the Korean says."
 )
 _GROUPINGS = {"category": "instruction category", "instruction": "instruction type"}
 

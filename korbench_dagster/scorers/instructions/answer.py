@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from korbench_dagster.korean.morphology import QUOTES, normalise, word_pattern
-from korbench_dagster.scorers.instructions.kinds import AT_LEAST, LESS_THAN, Instruction
+from korbench_dagster.scorers.instructions.kinds import AT_LEAST, LESS_THAN, Instruction, words_of
 from korbench_dagster.scorers.instructions.official import meets
 
 PAST_LIMIT = 100  # Slow counts stop this far beyond their limit.
@@ -83,6 +83,12 @@ class Answer:
     def searchable_for(self, word: str) -> str:
         """The model's own text, without emphasis unless the word itself has such marks."""
         return without_emphasis(self.own) if without_emphasis(word) == word else self.own
+
+    @property
+    def demanded_words(self) -> list[str]:
+        """The words and phrases that some instruction of the prompt wants to see."""
+        demands = (i for i in self.instructions if not {"forbidden_words", "letter"} & i.arguments.keys())
+        return [word for instruction in demands for word in words_of(instruction)]
 
     @cached_property
     def whole(self) -> str:

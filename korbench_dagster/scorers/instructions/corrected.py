@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import NoReturn
 
-from korbench_dagster.korean.morphology import LETTER, QUOTES, uses_of
+from korbench_dagster.korean.morphology import HANGUL, LETTER, QUOTES, uses_of
 from korbench_dagster.korean.sentences import sentences
 from korbench_dagster.scorers.instructions import (
     acrostic,
     honorifics,
     keywords,
+    language,
     numbers,
     official,
     postposition,
@@ -55,7 +56,9 @@ def _either(passed: object, if_passed: str, if_failed: str) -> Verdict:
     return Verdict(bool(passed), if_passed if passed else if_failed)
 
 
-def _words(answer: Answer, num_words: int, relation: str) -> Verdict:
+def _words(answer: Answer, num_words: int, relation: str, in_characters: bool = False) -> Verdict:
+    if in_characters:
+        return counted("Characters", len(" ".join(without_markup(answer.own).split())), num_words, relation)
     count = sum(any(map(str.isalnum, token)) for token in without_markup(answer.own).split())
     return counted("Words", count, num_words, relation)
 
@@ -123,6 +126,9 @@ def _is_bullet(line: str) -> bool:
 
 def _constrained_response(answer: Answer, any_wording: bool = False) -> Verdict:
     text = re.sub(f"[{QUOTES}]", "", without_emphasis(answer.own))
+    if "제 답변은" in answer.prompt:  # IFEval-Ko's wording
+        text = text.replace("제 대답은", "").replace("제 답변은", "제 대답은")
+    any_wording = any_wording or not HANGUL.search(answer.prompt)
     given = {(m[1] or m[2]).lower() for m in (_ANY_ANSWER if any_wording else _ANSWER).finditer(text)}
     return counted("Set answers given", len({_SAME_ANSWER.get(word, word) for word in given}), 1, None)
 
@@ -170,8 +176,10 @@ def _two_responses(answer: Answer) -> Verdict:
     )
 
 
-def _repeat_prompt(answer: Answer, prompt_to_repeat: str) -> Verdict:
+def _repeat_prompt(answer: Answer, prompt_to_repeat: str, anywhere: bool = False) -> Verdict:
     pattern = echo_pattern(prompt_to_repeat)
+    if anywhere:
+        return _either(pattern.search(answer.whole), "It repeats the request.", "It lacks the request.")
     repeats = pattern.match(answer.whole.lstrip("*")) or pattern.match(answer.unquoted)
     return _either(
         repeats, "It starts with the request.", "It does not start with the request, word for word."
@@ -228,4 +236,8 @@ CHECKERS: Mapping[str, Callable[..., Verdict]] = {
     "startend:end_checker": _end_phrase,
     "startend:quotation": _quotation,
     "punctuation:no_comma": _no_comma,
+    "language:response_language": language.response_language,
+    "change_case:english_capital": language.english_capital,
+    "change_case:english_lowercase": language.english_lowercase,
+    "change_case:capital_word_frequency": language.capital_words,
 }

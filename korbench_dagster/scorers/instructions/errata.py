@@ -22,9 +22,13 @@ class Erratum(NamedTuple):
     kind: str
     instruction_id: str
     reason: str
-    subset: str
-    rows: str  # key=digest for each. The digest alone decides, as samples and edited copies reuse the keys.
+    subset: str = ""
+    # key=digest for each. The digest alone decides, as samples and edited copies reuse the keys.
+    rows: str = ""
     arguments: Mapping[str, Any] = {}  # for the corrected checker; a function is applied to the prompt
+
+    def of(self, item: Item) -> Defect:
+        return Defect(item.item_id, self.kind, f"{self.instruction_id}: {self.reason}")
 
     def amend(self, instruction: Instruction, prompt: str) -> Instruction:
         changes = {
@@ -226,8 +230,7 @@ def has_non_korean_words(instruction: Instruction) -> bool:
 
 
 def defects_of(item: Item) -> Iterator[Defect]:
-    for erratum in errata_of(item).values():
-        yield Defect(item.item_id, erratum.kind, f"{erratum.instruction_id}: {erratum.reason}")
+    yield from (erratum.of(item) for erratum in errata_of(item).values())
     for instruction in filter(has_non_korean_words, instructions_of(item)):
         words = ", ".join(f"'{word}'" for word in words_of(instruction))
         yield Defect(item.item_id, "non_korean_argument", f"{instruction.id}: Not in Korean: {words}.")

@@ -17,6 +17,12 @@ _RELATIONS = {
     "적어도": AT_LEAST,
     "최소한": AT_LEAST,
 }
+# Those that the detector knows. `zh` is either kind of Chinese.
+LANGUAGES = re.findall(
+    r"\S+",
+    "af ar bg bn ca cs cy da de el en es et fa fi fr gu he hi hr hu id it ja kn ko lt lv mk ml mr ne nl no "
+    "pa pl pt ro ru sk sl so sq sv sw ta te th tl tr uk ur vi zh zh-cn zh-tw",
+)
 
 
 class Instruction(NamedTuple):
@@ -94,6 +100,10 @@ ARGUMENTS: Mapping[str, Mapping[str, _Argument]] = {
     "startend:end_checker": {"end_phrase": _TEXT},
     "startend:quotation": {},
     "punctuation:no_comma": {},
+    "language:response_language": {"language": _one_of(*LANGUAGES)},
+    "change_case:english_capital": {},
+    "change_case:english_lowercase": {},
+    "change_case:capital_word_frequency": {"capital_frequency": _COUNT, "capital_relation": _RELATION},
 }
 _WORD_ARGUMENTS = (
     "keywords",
@@ -108,8 +118,6 @@ _WORD_ARGUMENTS = (
 
 def validated(instruction_id: str, given: Mapping[str, Any]) -> Instruction:
     """Raises ValueError, naming the fix, for an instruction that cannot be checked."""
-    if instruction_id.startswith(("language:", "change_case:")):
-        raise ValueError(f"{instruction_id} is in no KITE prompt, and has no checker here. Remove it.")
     if instruction_id not in ARGUMENTS:
         raise ValueError(f"'{instruction_id}' is not an instruction id. {suggest(instruction_id, ARGUMENTS)}")
     wanted = ARGUMENTS[instruction_id]

@@ -2,6 +2,7 @@
 
 Each function takes the response and the instruction's arguments. Keywords are taken literally, where KITE
 reads them as regular expressions; no published keyword tells the two apart.
+The types of language and case, which KITE does not use, follow IFEval's scorer.
 """
 
 import json
@@ -9,7 +10,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from korbench_dagster.scorers.instructions.detection import detected
 from korbench_dagster.scorers.instructions.kinds import LESS_THAN, Instruction
+
+Checkers = Mapping[str, Callable[..., bool]]
 
 CONSTRAINED_ANSWERS = ("제 대답은 예입니다.", "제 대답은 아니오입니다.", "제 대답은 아마도입니다.")
 
@@ -29,18 +33,22 @@ _NUMERAL_PARTS = {
     for direction, words in (("chinese", _SINO), ("korean", _NATIVE))
 }
 _SENTENCE_BREAK = re.compile(r"""(?:(?<!\.)\.|[?!])(?=[\s)";}\]*:@'({\[])""")
+_TOKEN_BREAK = re.compile(
+    r"""[\s;@#$%&?!*()\[\]{}<>"“”‘’«»„`]|[,:](?!\d)|--|\.{2,}|(?<=\w)(?=(?:n't|'(?:[smd]|ll|re|ve))\b)""",
+    re.IGNORECASE,
+)
 
 
-def strict(instruction: Instruction, response: str) -> bool:
-    return bool(response.strip()) and CHECKERS[instruction.id](response, **instruction.arguments)
+def strict(instruction: Instruction, response: str, checkers: Checkers) -> bool:
+    return bool(response.strip()) and checkers[instruction.id](response, **instruction.arguments)
 
 
-def loose(instruction: Instruction, response: str) -> bool:
+def loose(instruction: Instruction, response: str, checkers: Checkers) -> bool:
     """Passes if the response does with or without its first line, its last line and its asterisks."""
     lines = response.split("\n")
     variants = [response, *("\n".join(kept).strip() for kept in (lines[1:], lines[:-1], lines[1:-1]))]
     variants += [variant.replace("*", "") for variant in variants]
-    return any(strict(instruction, variant) for variant in dict.fromkeys(variants))
+    return any(strict(instruction, variant, checkers) for variant in dict.fromkeys(variants))
 
 
 def meets(count: int, relation: str, limit: int) -> bool:
@@ -154,8 +162,8 @@ def _bullets(text: str, num_bullets: int) -> bool:
     return sum(map(len, scans)) == num_bullets
 
 
-def _constrained_response(text: str) -> bool:
-    return any(answer in text for answer in CONSTRAINED_ANSWERS)
+def gives_one_of(text: str, answers: tuple[str, ...] = CONSTRAINED_ANSWERS) -> bool:
+    return any(answer in text for answer in answers)
 
 
 def _highlights(text: str, num_highlights: int) -> bool:
@@ -201,7 +209,26 @@ def _no_comma(text: str) -> bool:
     return "," not in text
 
 
-CHECKERS: Mapping[str, Callable[..., bool]] = {
+def _language(text: str, language: str) -> bool:
+    """A text with no letters passes."""
+    found = detected(text)
+    return found is None or language in (found, found.partition("-")[0])
+
+
+def _english_capital(text: str) -> bool:
+    return text.isupper() and _language(text, "en")
+
+
+def _english_lowercase(text: str) -> bool:
+    return text.islower() and _language(text, "en")
+
+
+def _capital_words(text: str, capital_frequency: int, capital_relation: str) -> bool:
+    """Stands in for NLTK's word tokenizer, to which `DON'T` is two words and `WELL-KNOWN` one."""
+    return meets(sum(map(str.isupper, _TOKEN_BREAK.split(text))), capital_relation, capital_frequency)
+
+
+CHECKERS: Checkers = {
     "Korean:acrostic_poem": _acrostic,
     "Korean:postposition_drop": _postposition_drop,
     "Korean:honorifics": _honorifics,
@@ -217,7 +244,7 @@ CHECKERS: Mapping[str, Callable[..., bool]] = {
     "detectable_content:number_placeholders": _placeholders,
     "detectable_content:postscript": _postscript,
     "detectable_format:number_bullet_lists": _bullets,
-    "detectable_format:constrained_response": _constrained_response,
+    "detectable_format:constrained_response": gives_one_of,
     "detectable_format:number_highlighted_sections": _highlights,
     "detectable_format:multiple_sections": _sections,
     "detectable_format:json_format": _json,
@@ -227,4 +254,8 @@ CHECKERS: Mapping[str, Callable[..., bool]] = {
     "startend:end_checker": _end_phrase,
     "startend:quotation": _quotation,
     "punctuation:no_comma": _no_comma,
+    "language:response_language": _language,
+    "change_case:english_capital": _english_capital,
+    "change_case:english_lowercase": _english_lowercase,
+    "change_case:capital_word_frequency": _capital_words,
 }

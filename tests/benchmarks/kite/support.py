@@ -39,6 +39,10 @@ EVERY_TYPE = {
     "startend:end_checker": {"end_phrase": "이만 줄임"},
     "startend:quotation": {},
     "punctuation:no_comma": {},
+    "language:response_language": {"language": "ko"},
+    "change_case:english_capital": {},
+    "change_case:english_lowercase": {},
+    "change_case:capital_word_frequency": {"capital_frequency": 2, "capital_relation": "at least"},
 }
 
 

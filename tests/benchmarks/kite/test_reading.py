@@ -106,7 +106,7 @@ def test_other_forms_give_the_same_items(tmp_path, form):
     ("bad", "message"),
     [
         (row("글", ("punctuation:no_coma", {})), "Did you mean 'punctuation:no_comma'"),
-        (row("글", ("change_case:english_capital", {})), "has no checker here"),
+        (row("글", typed("response_language", language="Korean")), "is 'Korean'. Make it one of"),
         (row("글", ("combination:repeat_prompt", {})), "lacks 'prompt_to_repeat'"),
         (row("글", typed("number_words", relation="at most")), "'relation' of"),
         (row("글", typed("number_words", num_words=2.5)), "a whole number"),

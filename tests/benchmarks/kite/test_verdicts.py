@@ -108,8 +108,8 @@ FLAT = [(name, reply, verdicts) for name, cases in CASES.items() for reply, verd
 QUOTING = "고쳐 주세요. '고양이 세 마리가 잔다.'"
 
 
-def test_all_25_types_have_both_checkers():
-    assert len(EVERY_TYPE) == 25
+def test_all_29_types_have_both_checkers():
+    assert len(EVERY_TYPE) == 29
     assert set(EVERY_TYPE) == set(ARGUMENTS) == set(official.CHECKERS) == set(corrected_checks.CHECKERS)
 
 
