@@ -7,6 +7,7 @@ passed in as an argument, as the store is, is not reached.
 
 import ast
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -23,6 +24,7 @@ from korbench_dagster.core.hashing import fingerprint, sha256_of
 from korbench_dagster.core.moved import present_name
 
 _EVERYTHING = "*"
+_PARSING = threading.Lock()  # Python 3.11 raises SystemError where two threads parse at once.
 _Import = tuple[str, str]  # a module, and a name in it
 
 
@@ -90,7 +92,8 @@ class _Source:
         self.definitions: dict[str, _Uses] = defaultdict(_Uses)
         self.members: dict[str, dict[str, _Uses]] = defaultdict(lambda: defaultdict(_Uses))  # by class
         try:
-            statements = ast.parse(path.read_bytes()).body
+            with _PARSING:
+                statements = ast.parse(path.read_bytes()).body
         except (SyntaxError, ValueError):  # compiled code
             self.digest = sha256_of(path)
             return
