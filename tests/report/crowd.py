@@ -137,7 +137,7 @@ def _conversations(results):
 
     def reply(row):
         said = [("user", TURNS[0]), ("assistant", answers[0]), ("user", TURNS[1])]
-        messages = json.dumps([{"role": role, "content": text} for role, text in said], ensure_ascii=False)
+        messages = "\n\n".join(f"[{role}]\n{text}" for role, text in said)
         return {"prompt": (TURNS[0], messages)[row["turn"]], "response": answers[row["turn"]]}
 
     for model, points in zip(RIVALS, ((9, 8), (5, 3), (None, None)), strict=True):
@@ -154,3 +154,15 @@ def _conversations(results):
             | {"response": ("구체적이고 정확하다.", "줄이다가 철쭉을 빠뜨렸다.")[row["turn"]]}
             for row in scores
         ]
+    kinder = [
+        row | {"judge": "후한-심판", "score": row["score"] + 1}
+        for row in results.rows["judgements"]
+        if row["score"]
+    ]
+    results.rows["judgements"] += [row for row in kinder if row["model"] == RIVALS[0]]
+    rated = {"rater": "김", "rating": 0.5, "exported_metrics": ["judge_score"], "exported_values": [0.9]}
+    results.rows["ratings"] = [
+        row | rated | {"rating_id": str(place), "question": TURNS[0]}
+        for place, row in enumerate(results.rows["predictions"])
+        if (row["model"], row["benchmark"]) == (RIVALS[0], "chats")
+    ]

@@ -37,6 +37,10 @@ def unfold_all(page):
     )
 
 
+def every_result(page):
+    return page.locator("#overview .card", has_text="Every result")
+
+
 def listed(page):
     return page.locator("#list > details > summary").all_text_contents()
 
@@ -53,9 +57,9 @@ def test_the_first_screen_says_who_leads_and_a_tie_is_no_win(page):
     assert verdicts == ["tie", "clear lead", "no rival", "tie", "clear lead"]
     assert checkpoint(3000) in leaders.locator("tbody tr").nth(1).text_content()
     assert "shortened" in leaders.locator("tbody tr").nth(1).text_content()  # the runner-up's mark
-    assert page.locator("#overview .matrix .best a").all_text_contents() == ["8.50", "100.0"]
+    assert every_result(page).locator(".best a").all_text_contents() == ["8.50", "100.0"]
     for model in RIVALS[:2]:
-        assert "tie" in page.locator("#overview .matrix tr", has_text=model).locator("td").nth(3).inner_text()
+        assert "tie" in every_result(page).locator("tr", has_text=model).locator("td").nth(3).inner_text()
 
 
 def test_a_view_has_an_address(page):
@@ -118,7 +122,7 @@ def test_no_row_or_chart_shows_a_result_without_its_marks(page):
     for step, mark in MARKS.items():
         own = [text for text in shown if any(f"{checkpoint(step)}{end}" in text for end in " ,")]
         assert len(own) >= 4 and all(mark in text for text in own), step
-        overview = page.locator(f"#overview .matrix tr:has(th[title='{checkpoint(step)}'])")
+        overview = every_result(page).locator(f"tr:has(th[title='{checkpoint(step)}'])")
         assert mark in overview.text_content() and mark in page.locator(".caveats").text_content()
     for title in ("Paired tests", "Beside published"):
         assert all(mark in card(page, "haerae", title).text_content() for mark in ("missing", CAVEAT))
@@ -174,7 +178,7 @@ def test_thirty_long_names_stay_legible(page, size):
     for selector in ("figcaption", ".scroll:has(.pairs, .leaders, .ranking)"):
         assert page.locator(selector).evaluate_all(overflowing) == 0
     in_order = [*RIVALS, *map(checkpoint, STEPS)]
-    assert column(page.locator("#overview .matrix"), "th") == in_order
+    assert column(every_result(page), "th") == in_order
     assert page.locator("#model option").evaluate_all("(all) => all.map((o) => o.value)")[1:] == in_order
     leader = column(card(page, "haerae", "Leaderboard"), "th a")[0]
     firsts = column(card(page, "haerae", "Paired tests"), "th:first-child a")
@@ -239,3 +243,12 @@ def test_a_suite_has_a_model_card(page):
     assert [text.split()[0] for text in first] == [f"{(62.5 + 85) / 2:.1f}", "62.5", "8.50"]
     assert "lacks 1" in last[0] and "incomplete" in last[2]
     assert "judged by 심판" in table.inner_text() and "prompt cot" in table.inner_text()
+
+
+def test_the_judges_are_set_against_people_and_each_other(page):
+    first = (
+        card(page, "chats", "How far the judges").locator("tbody tr").first.locator("td").all_inner_texts()
+    )
+    assert [text.split()[0] for text in first[:3]] == ["심판", "3.50", "1.00"]
+    corrected = card(page, "chats", "Corrected by").locator("tbody td").all_inner_texts()
+    assert [text.split()[0] for text in corrected] == ["5.00", "8.50", "5.00", "16"]

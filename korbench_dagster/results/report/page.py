@@ -21,6 +21,7 @@ from korbench_dagster.results.report import (
     breakdowns,
     curves,
     diagnostics,
+    judges,
     overview,
     parts,
     rankings,
@@ -181,6 +182,7 @@ def _blocks(results: Results, boards: Sequence[Board], limits: Limits) -> Iterat
     blocks: list[Block] = [*curves.shot_curves(results, boards, limits)]
     for board in boards:
         detail: list[Table | Charts] = [
+            *judges.corrected_scores(results, board, limits),
             *breakdowns.survey_baselines(results, board, limits),
             *breakdowns.breakdowns(results, board, limits),
             *curves.checkpoint_curves(results, board, limits),
@@ -192,6 +194,7 @@ def _blocks(results: Results, boards: Sequence[Board], limits: Limits) -> Iterat
             blocks += detail
         elif detail:
             blocks.append(Group(f"More shots in detail · {board.title}", detail))
+    blocks += judges.trust(results, benchmark)
     blocks += breakdowns.published(results, benchmark, limits)
     blocks += diagnostics.about_the_benchmark(results, benchmark, limits)
     blocks += provenance(results, [cell for board in boards for cell in board.cells], limits)

@@ -59,7 +59,7 @@ _RESPONSES = """
     SELECT
         verdicts.* EXCLUDE (answer_text), checks, opinions,
         wording, rotation, repeat, turn, status, shots_dropped,
-        CASE WHEN json_valid(prompt) THEN (prompt ->> '$[#-1].content')[:{longest}] END AS last_message,
+        if(turn > 0, string_split(prompt, '\n\n[user]\n')[2:][-1][:{longest}], NULL) AS last_message,
         detail[:500] AS detail,
         list_transform(choice_logprobs, lambda x: printf('%.3f', x)) AS logprobs,
         {texts}, choices, gold, items.groups,
@@ -174,7 +174,7 @@ class Responses:
             place(row["checks"] and [place(check) for check in row["checks"]]),
             place(row["answer_text"] if row["answer"] is None else None),
             place(row["opinions"] and [place(opinion) for opinion in row["opinions"]]),
-            place(row["last_message"] if row["turn"] else None),
+            place(row["last_message"]),
         ]
         while not packed[-1]:
             packed.pop()

@@ -114,14 +114,24 @@ const promptOf = (row, view) => text(row.prompt && paragraphs(row).join("\n\n"),
 const exactPrompt = (row, view) => (row.prompt ? folded("more", ["Exact prompt"], () => promptOf(row, view)) : "");
 const sections = (parts) => Object.entries(parts).flatMap(([name, part]) => (part ? [element("h4", "", name), part] : []));
 
-// A later turn's prompt holds the whole conversation. What is new in it comes after the reply before.
-function askedIn(row, before) {
+// A later turn's prompt holds the whole conversation. What is new in it comes after the reply before, and is
+// wrapped as the first question was.
+function askedIn(turns, place) {
+  const [opening, before, row] = [turns[0], turns[place - 1], turns[place]];
   if (!row.prompt || !before) return row.question;
   if (row.lastMessage) return row.lastMessage;
-  const [prompt, earlier] = [row, before].map((turn) => paragraphs(turn).join("\n\n"));
+  const [first, earlier, prompt] = [opening, before, row].map((turn) => paragraphs(turn).join("\n\n"));
   const reply = before.response?.trim().slice(-LINE);
   const at = reply ? prompt.indexOf(reply, prompt.startsWith(earlier) ? earlier.length : 0) : -1;
-  return at < 0 ? prompt : prompt.slice(at + reply.length).trim();
+  if (at < 0) return prompt;
+  let added = prompt.slice(at + reply.length);
+  const start = opening.question ? first.lastIndexOf(opening.question) : -1;
+  if (start >= 0) {
+    const [opener, closer] = [first.slice(0, start).trim().split("\n").pop(), first.slice(start + opening.question.length)];
+    if (added.endsWith(closer)) added = added.slice(0, added.length - closer.length);
+    if (added.includes(opener)) added = added.slice(added.indexOf(opener) + opener.length);
+  }
+  return added.trim();
 }
 
 function turnOf(turns, place, view) {
@@ -130,7 +140,7 @@ function turnOf(turns, place, view) {
   const isTalk = turns.length > 1;
   if (isTalk && !row.turn) names.push("turn 1");
   const title = element("h4", "", names.join(" · ") || "first request", " ", verdictPill(row, view));
-  const asked = isTalk && text(askedIn(row, turns[place - 1]), view);
+  const asked = isTalk && text(askedIn(turns, place), view);
   return element("div", "turn", title, ...sections({ Question: asked, ...partsOf(row, view) }), exactPrompt(row, view));
 }
 
