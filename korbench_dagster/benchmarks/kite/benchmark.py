@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
@@ -45,7 +46,6 @@ class InstructionSettings(BenchmarkSettings, ReadOptions):
 
 class InstructionFollowing(Benchmark[InstructionSettings]):
     settings_type = InstructionSettings
-    max_shots: int | None = len(EXAMPLES)
     default_max_tokens: ClassVar[int] = 1024
 
     def __init__(self, name: str, settings: InstructionSettings) -> None:
@@ -54,12 +54,14 @@ class InstructionFollowing(Benchmark[InstructionSettings]):
             settings.fewshot == "fixed",
             f"fewshot must be 'fixed', since {settings.type} shows set examples",
         )
-        if settings.examples:
-            self.max_shots = None
         require(
             settings.revision is None or isinstance(self.source, HubSource),
             f"revision does not apply to {settings.type}. For other data, set path",
         )
+
+    @cached_property
+    def max_shots(self) -> int | None:
+        return None if self.settings.examples else len(EXAMPLES)
 
     def requests(
         self, items: Sequence[Item], pool: Sequence[Item], shots: int, protocol: Protocol
