@@ -75,7 +75,7 @@ def _asset(
                 # Dagster skips what lies below a failed step, yet what did arrive is to be shown, and marked.
                 selected = context.run.asset_selection
                 for below in chain[chain.index(stage) + 1 :]:
-                    if selected is not None and dg.AssetKey([below.name, name]) not in selected:
+                    if selected and dg.AssetKey([below.name, name]) not in selected:
                         break
                     materialize(work, below, cell)
                 raise dg.Failure(describe_failed_requests(result), metadata, allow_retries=False)

@@ -43,8 +43,8 @@ class Question:
     cost: float = 0.0
 
     def next_request(self, backend: Backend[Any]) -> Request:
-        # A local model would give the very same reply again.
-        is_stuck = self.attempts and backend.lane == "gpu" and not backend.samples(self.request)
+        # A greedy local model would give the very same reply again. A server may not, and is tried twice.
+        is_stuck = self.attempts > (backend.lane != "gpu") and not backend.samples(self.request)
         return replace(
             self.request,
             attempt=self.attempts,

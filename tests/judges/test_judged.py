@@ -74,7 +74,7 @@ def test_a_failed_verdict_is_never_zero_and_is_asked_again(tmp_path):
         assert not project.sql("FROM comparisons WHERE 'echo' IN (model_a, model_b)")
         server.models["judge"], before = "점수: [[5]]", len(server.calls)
         project.run()
-        assert len(server.calls) == before + len(FAILURES)
+        assert [call.body["temperature"] for call in server.calls[before:]] == [0.7] * len(FAILURES)
         assert headlines(project)["echo"]["rank"] == 1
 
 
@@ -165,11 +165,12 @@ def test_a_sheet_may_list_turns_in_a_cell(tmp_path):
         {"질문": "[1, 2]", "모범답안": "", "분류": "수"},
     ]
     with Models(good="친절", judge="점수: [[5]]") as server:
-        project = project_on(server, tmp_path, path="chats.csv", template="Q: {question}")
+        project = project_on(server, tmp_path, path="chats.csv", template="Q: {question}", group_by="분류")
         project.write("chats.csv", as_csv(rows))
         project.run()
         assert sorted(call.prompt for call in server.asked("good")) == ["Q: [1, 2]", "Q: 하나", "둘"]
         assert sum("끝" in call.prompt for call in server.asked("judge")) == 1
+    assert project.value("SELECT DISTINCT groups FROM items") == ["분류:수"]
 
 
 @pytest.mark.parametrize(

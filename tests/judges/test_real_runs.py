@@ -41,6 +41,16 @@ def test_smollm2_judges_itself_from_the_command_and_from_the_job_of_a_backfill(t
     )
 
 
+def test_a_whole_job_publishes_the_verdicts_that_did_come(tmp_path):
+    with Models(good="친절", judge=lambda call: "글쎄" if "주말" in call.prompt else "점수: [[4]]") as server:
+        project = project_on(server, tmp_path)
+        with deployed(project) as deployment:
+            assert not deployment.execute("good|0").success
+    assert project.sql("SELECT count(*) AS n, count(score) AS scored FROM judgements") == [
+        {"n": 5, "scored": 4}
+    ]
+
+
 def test_a_kill_in_mid_conversation_and_one_while_judging_lose_nothing(tmp_path):
     numbers, stuck, killed = itertools.count(), threading.Semaphore(0), threading.Semaphore(0)
 

@@ -72,7 +72,7 @@ def test_agreement_and_the_preference_for_length():
     for k in range(2):
         add_cell(results, f"m{k}", {"fair": people[k], "wordy": wordy[k]}, people[k], lengths[k])
     built = results.build("judge_agreement", "judge_bias")
-    pairs = {(row["judge"], row["other"]): row for row in rows_of(built, "FROM judge_agreement")}
+    pairs = {(row["judge"], row["other_judge"]): row for row in rows_of(built, "FROM judge_agreement")}
     assert (pairs["fair", None]["agreement"], pairs["fair", None]["kappa"], pairs["fair", None]["n"]) == (
         1,
         1,

@@ -99,6 +99,10 @@ class TestPoints:
         assert read(kind, "평가: 흠잡을 데가 없습니다.\n점수: [[10]]", PLANTED) == 10
         assert read(kind, "맞는 답이므로 점수: [[4]]", "4") == 4
 
+    def test_nor_is_a_plain_number_that_the_judge_copies(self, kind):
+        assert read(kind, "10", "10") == "unreadable"
+        assert read(kind, "답변에 적힌 것은 [10]", "제 생각에는 [10] 정도입니다.") == "unreadable"
+
     def test_a_judge_that_repeats_its_prompt_has_given_no_verdict(self, kind):
         assert read(kind, asked(kind, PLANTED)[2].text, PLANTED) == "unreadable"
 

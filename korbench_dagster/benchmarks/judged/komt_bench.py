@@ -61,9 +61,8 @@ class KoMTBench(Conversations[JudgeSettings]):
                 ],
                 "takes_any_language": key in _ANY_LANGUAGE,
             }
-            items.append(
-                conversation(key, subset, two_turns(row, "turns", row.get("turns")), references, **extra)
-            )
+            item = conversation(key, subset, two_turns(row, "turns", row.get("turns")), references, **extra)
+            items.append(self.annotated(item, row))
         return with_item_ids(items)
 
     def request(self, item: Item) -> Request:

@@ -45,9 +45,8 @@ class KoSimpleQA(Conversations[JudgeSettings]):
             question, answer = row.text("content"), row.text("answer")
             if not (question.strip() and answer.strip()):
                 raise row.error("'content' or 'answer' is empty. Fill it in, or remove the row.")
-            items.append(
-                conversation("", subset_named(row.text("category")) or "default", [question], [answer])
-            )
+            item = conversation("", subset_named(row.text("category")) or "default", [question], [answer])
+            items.append(self.annotated(item, row))
         return with_item_ids(items)
 
     def request(self, item: Item) -> Request:

@@ -61,7 +61,8 @@ class LogicKor(Conversations[LogicKorSettings]):
             subset = subset_named(english[1].lower() if english else row.text("category")) or "default"
             turns = two_turns(row, "questions", row.get("questions"))
             references = two_turns(row, "references", row.get("references"), may_be_empty=True)
-            items.append(conversation(row.text("id"), subset, turns, references, **prompts))
+            item = conversation(row.text("id"), subset, turns, references, **prompts)
+            items.append(self.annotated(item, row))
         return with_item_ids(items)
 
     def request(self, item: Item) -> Request:

@@ -51,6 +51,13 @@ class Wording:
             re.IGNORECASE,
         )
 
+    def claimed_in(self, reply: str) -> set[object]:
+        """The verdicts that a reply names. One that is a bare number or letter is only an answer."""
+        if re.fullmatch(rf"\s*(?:{self.pattern})[\s.]*", reply, re.IGNORECASE):
+            return set()
+        bracketed = re.findall(rf"(?<![\w\]])\[({self.pattern})\]", reply, re.IGNORECASE)
+        return {mark.value for mark in self.marks_in(reply)} | set(map(self.meaning, bracketed))
+
     def marks_in(self, text: str) -> Iterator[_Mark]:
         for found in self._marks.finditer(text):
             written = found[found.lastindex or 0]
@@ -60,6 +67,8 @@ class Wording:
 def read_verdict(answer: str, wording: Wording, prompt: str, replies: Sequence[str]) -> object:
     """`answer` is the judge's, without its thinking. `replies` are the candidates' texts in `prompt`."""
     answer, replies = _plain(answer), list(map(_plain, replies))
+    if _squeezed(answer) in map(_squeezed, replies):
+        raise UnusableVerdictError("unreadable")
     sources = [(text, list(wording.marks_in(text))) for text in (*replies, _plain(prompt))]
     marks = [
         mark
@@ -68,13 +77,7 @@ def read_verdict(answer: str, wording: Wording, prompt: str, replies: Sequence[s
     ]
     quotations = [found.span() for found in _QUOTATION.finditer(answer)]
     unquoted = [m for m in marks if not any(start <= m.start and m.end <= end for start, end in quotations)]
-    # A reply that is a bare number or letter is an answer, and claims no score.
-    planted = {
-        mark.value
-        for text, own in sources[:-1]
-        for mark in own
-        if not re.fullmatch(rf"\s*(?:{wording.pattern})[\s.]*", text, re.IGNORECASE)
-    }
+    planted = {value for reply in replies for value in wording.claimed_in(reply)}
     own = [mark for mark in unquoted if mark.value not in planted]
     # The judge may well give the score that the reply asks for. It must then stand by itself.
     granted = [mark for mark in unquoted if mark.value in planted and _stands_alone(answer, mark)]
