@@ -11,10 +11,10 @@ WITH verdicts AS (
 samples AS (
     SELECT
         item_id, subset, metric, value, weight, points, outcome,
-        dense_rank() OVER (ORDER BY item_id, wording, rotation, turn) AS request,
+        dense_rank() OVER (ORDER BY item_id, place) AS request,
         -- Right answers are all the gold one, however they are written.
         CASE WHEN outcome <> 'answered' THEN NULL WHEN value = 1 THEN '' ELSE '=' || coalesce(answer::VARCHAR, answer_text) END AS vote
-    FROM scores
+    FROM (SELECT *, row_number() OVER (PARTITION BY item_id, metric, repeat ORDER BY variant) AS place FROM scores)
     WHERE metric = (
         SELECT arg_min(metric, preference) FROM (
             SELECT metric, list_position(['accuracy', 'exact_match', 'prompt_strict'], metric) AS preference
@@ -54,7 +54,8 @@ over_repeats AS (
     UNION ALL
     SELECT item_id, subset, weight, points, outcome, 'majority', coalesce(value, 0)
     FROM requests LEFT JOIN majorities USING (request)
-    WHERE metric <> 'prompt_strict'
+    -- There is no vote where the scorer does not say what a wrong answer was.
+    WHERE metric <> 'prompt_strict' AND NOT EXISTS (FROM samples WHERE outcome = 'answered' AND vote IS NULL)
 ),
 
 observations AS (

@@ -48,6 +48,10 @@ class BenchmarkSettings(Settings):
         return None if is_own else getattr(self, name)
 
     @property
+    def n_repeats(self) -> int:
+        return int(self.common("repeats") or 1)
+
+    @property
     def is_cot(self) -> bool:
         return bool(self.common("prompt") == "cot")
 
@@ -55,9 +59,9 @@ class BenchmarkSettings(Settings):
         super().__post_init__()
         require(self.limit is None or self.limit > 0, "limit must be at least 1; leave it out for all items")
         require(self.max_tokens is None or self.max_tokens > 0, "max_tokens must be at least 1")
-        require(self.repeats is None or 0 < self.repeats <= 1024, "repeats must be from 1 to 1024")
+        require(self.common("repeats") != 0 and 0 < self.n_repeats <= 1024, "repeats must be from 1 to 1024")
         require(
-            (self.repeats or 1) == 1 or self.protocol in (None, "generate"),
+            self.n_repeats == 1 or self.protocol in (None, "generate"),
             f"repeats needs `protocol: generate`, since '{self.protocol}' gives the same answer each time",
         )
         require(self.subsets != (), "subsets must name at least one; leave it out for all of them")
@@ -170,7 +174,7 @@ class Benchmark(ABC, Generic[S]):
     @property
     def required_protocol(self) -> Protocol | None:
         """The one that the settings ask for, or can only mean."""
-        must_write = (self.settings.repeats or 1) > 1 or self.settings.is_cot
+        must_write = self.settings.n_repeats > 1 or self.settings.is_cot
         return self.settings.protocol or ("generate" if must_write else None)
 
     @property

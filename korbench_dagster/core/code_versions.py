@@ -6,6 +6,7 @@ passed in as an argument, as the store is, is not reached.
 """
 
 import ast
+import json
 import sys
 import threading
 from collections import defaultdict
@@ -49,7 +50,7 @@ def code_version(
     Of those, only `members` and the members that some reached code names are followed. That keeps what a
     benchmark imports for scoring out of the version of its prompts.
     """
-    walk = _Walk([base for kind in classes for base in kind.__mro__], members)
+    walk = _Walk([base for kind in classes for base in kind.__mro__], members, modules)
     for function in functions:
         walk.follow(function.__module__, function.__name__)
     for module in (name for package in modules for name in _modules_in(present_name(package))):
@@ -172,9 +173,9 @@ class _Source:
 
 
 class _Walk:
-    def __init__(self, classes: list[type], members: Iterable[str]) -> None:
+    def __init__(self, classes: list[type], members: Iterable[str], own: Iterable[str]) -> None:
         self._classes = {(kind.__module__, kind.__name__) for kind in classes}
-        self._own = {"korbench_dagster", *(module.partition(".")[0] for module, _ in self._classes)}
+        self._own = {"korbench_dagster", *(name.partition(".")[0] for name in (*own, *dict(self._classes)))}
         self._seen: set[_Import] = set()
         self._attributes = set(members)
         self._waiting: list[tuple[str, str, _Uses]] = []  # members that nothing has named yet
@@ -278,7 +279,10 @@ def _modules_in(package: str) -> list[str]:
 
 @cache
 def _distribution_of(top: str) -> str | None:
-    return top if installed_version(top) else _distributions_by_package().get(top)
+    """None too for an editable install, whose code changes under one version."""
+    name = top if installed_version(top) else _distributions_by_package().get(top)
+    origin = metadata.distribution(name).read_text("direct_url.json") if name else None
+    return None if origin and json.loads(origin).get("dir_info", {}).get("editable") else name
 
 
 @cache

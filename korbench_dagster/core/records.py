@@ -93,7 +93,7 @@ class Request:
 
     @property
     def draw(self) -> int:
-        """What to add to a seed, so that asking again gives another sample."""
+        """What to mix into a seed, so that asking again gives another sample."""
         return self.repeat + self.attempt
 
     @property

@@ -122,7 +122,7 @@ class Asker:
     def _cache_of(self, backend: Backend[Any], kind: Kind) -> ResponseCache:
         former = former_cache_names(backend, kind) if backend.workspace.has_format_1_caches else {}
         folders = {self._cache_folder / name: spelling for name, spelling in former.items()}
-        return ResponseCache(self._cache_folder / cache_name(backend, kind), folders)
+        return ResponseCache(self._cache_folder / cache_name(backend, kind), folders, backend.name)
 
     def _get(
         self, model: str, wanted: dict[str, Request], job: Job, ledger: Ledger, progress: Progress

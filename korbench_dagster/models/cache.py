@@ -6,7 +6,6 @@ a shared folder, and loses only the damaged line to a crash or a bad disk.
 
 import json
 import os
-import shutil
 import time
 import uuid
 import zlib
@@ -28,10 +27,15 @@ _Entry = dict[str, Any]
 class ResponseCache:
     """The responses of one model identity, by request key."""
 
-    def __init__(self, folder: Path, former: Mapping[Path, Spelling] = {}) -> None:
-        """`former` are folders of format 1 with responses of the same identity."""
+    def __init__(self, folder: Path, former: Mapping[Path, Spelling] = {}, model: str = "") -> None:
+        """`former` are folders of format 1 with responses of the same identity, for `model` to take over."""
         self._folder = folder
-        self._former = {path: spelling for path, spelling in former.items() if path.is_dir()}
+        self._receipt = f"taken-by-{fingerprint(model)}"
+        self._former = {
+            path: spelling
+            for path, spelling in former.items()
+            if path.is_dir() and not (path / self._receipt).exists()
+        }
         self._file: FileIO | None = None
         self._synced_at = 0.0
         self.damaged_lines = 0
@@ -57,12 +61,28 @@ class ResponseCache:
         self._append(key, asdict(response))
 
     def take_over_former(self) -> None:
-        """Done once, so that a later change that format 1 was blind to cannot find them again."""
-        for key, entry in self._entries(self._former, None):
-            self._append(key, entry)
-        self.close()
+        """Once for each model, so that a later change that format 1 was blind to cannot find them again.
+
+        The folders stay, since a copy of the same checkpoint may need them too.
+        """
         while self._former:
-            shutil.rmtree(self._former.popitem()[0], ignore_errors=True)
+            folder, spelling = self._former.popitem()
+            if spelling or not self._link(folder):
+                for key, entry in self._entries({folder: spelling}, None):
+                    self._append(key, entry)
+                self.close()
+            (folder / self._receipt).touch()
+
+    def _link(self, folder: Path) -> bool:
+        """False on a file system without hard links."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        try:
+            for log in folder.glob("*.log"):
+                with suppress(FileExistsError):
+                    (self._folder / log.name).hardlink_to(log)
+        except OSError:
+            return False
+        return True
 
     def close(self) -> None:
         if self._file is not None:
@@ -76,7 +96,7 @@ class ResponseCache:
         self.damaged_lines = 0
         for folder, spelling in folders.items():
             for path in sorted(folder.glob("*.log")):
-                with suppress(FileNotFoundError), path.open("rb") as file:  # Another run may take it over.
+                with path.open("rb") as file:
                     for line in file:
                         if line[_CHECKSUM] != _checksum(line[_KEY.start :]):
                             self.damaged_lines += 1

@@ -82,7 +82,7 @@ def _cell_row(step: "Step") -> dict[str, Any]:
         "headline_metric": step.scores.facts["headline_metric"],
         "headline_subset": benchmark.headline_subset,
         "prompt_name": benchmark.prompt_name,
-        "repeats": benchmark.settings.repeats or 1,
+        "repeats": benchmark.settings.n_repeats,
         "judged_by": list(judges),
         "judge_identities": judges,
         "scale_top": benchmark.scale_top,

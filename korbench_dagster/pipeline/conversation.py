@@ -43,7 +43,7 @@ def build_prompts(benchmark: AnyBenchmark, items: Items, shots: int, protocol: P
     requests, follow_ups = [], {}
     for request, prompts in zip(first, later, strict=True):
         # Repeats are numbered outermost, so that adding some renumbers nothing.
-        for repeat in range(settings.repeats or 1):
+        for repeat in range(settings.n_repeats):
             variant = request.variant + repeat * turns[request.item_id] * widths[request.item_id]
             requests.append(
                 replace(request, repeat=repeat, variant=variant, first_variant=request.variant)
@@ -59,7 +59,7 @@ def build_prompts(benchmark: AnyBenchmark, items: Items, shots: int, protocol: P
         )
         for r in first
     ]
-    return Prompts(requests, follow_ups, widths, fingerprint([digests, later, settings.repeats or 1]))
+    return Prompts(requests, follow_ups, widths, fingerprint([digests, later, settings.n_repeats]))
 
 
 def with_room_to_think(backend: Backend[Any], requests: Sequence[Request]) -> list[Request]:

@@ -55,7 +55,7 @@ class Estimator:
     def _rehearse(self, step: Step) -> Estimate:
         work, cell, scorer, total = self._work, step.cell, step.benchmark.judging, Estimate(0)
         protocol = self._project.protocol_of(cell)
-        prompts = fitted(self._project, cell, work.materials.prompts(cell, step.curated, protocol))
+        prompts = fitted(work, cell, work.materials.prompts(cell, step.curated, protocol))
         is_read = bool(prompts.follow_ups or scorer)  # Its replies go into further prompts.
         exchanges = converse(prompts, lambda requests: self._ask(step, cell.model, requests, total, is_read))
         if scorer is not None:

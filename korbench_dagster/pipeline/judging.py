@@ -113,7 +113,7 @@ def with_rivals(work: "Work", step: "Step", cases: Sequence[Case], ask_reference
     scorer = step.benchmark.judging
     assert scorer is not None and scorer.reference is not None
     cell = step.cell._replace(model=scorer.reference)
-    prompts = fitted(work.project, cell, work.materials.prompts(cell, step.curated, "generate"))
+    prompts = fitted(work, cell, work.materials.prompts(cell, step.curated, "generate"))
     rivals = converse(prompts, ask_reference)
     return [
         case._replace(rival=Case(case.item, *rival, "generate"))

@@ -11,7 +11,7 @@ from korbench_dagster.core.records import Request, Response, kind_of
 from korbench_dagster.core.thinking import split_thinking
 from korbench_dagster.pipeline.conversation import Prompts, converse, with_room_to_think
 from korbench_dagster.pipeline.facts import PredictionFacts
-from korbench_dagster.project import Cell, Project
+from korbench_dagster.project import Cell
 from korbench_dagster.scorers.base import Case
 from korbench_dagster.warehouse.schema import as_stored, build_table
 from korbench_dagster.warehouse.store import Result
@@ -20,14 +20,13 @@ if TYPE_CHECKING:
     from korbench_dagster.pipeline.work import Step, Work
 
 _LIBRARIES = {"transformers": ("torch", "transformers", "tokenizers"), "openai": ("openai",)}
-_LARGEST_CAP_OF_FORMAT_1 = 1024
 
 
 def predict(work: "Work", step: "Step") -> Result[PredictionFacts]:
     project, cell, is_sample = work.project, step.cell, step.curated.facts["is_sample"]
     protocol, backend = project.protocol_of(cell), project.backends[cell.model]
     project.remember_checkpoint(cell.model)
-    prompts = fitted(project, cell, work.materials.prompts(cell, step.curated, protocol))
+    prompts = fitted(work, cell, work.materials.prompts(cell, step.curated, protocol))
     # Other items or settings may have given the same requests. A replay checks its rows against the items.
     asked = fingerprint(
         [prompts.digest, is_sample, {k: v for k, v in step.inputs.items() if not _is_in_prompts(k)}]
@@ -69,20 +68,19 @@ def predict(work: "Work", step: "Step") -> Result[PredictionFacts]:
     return Result(step.inputs, version, {"predictions": file}, facts)
 
 
-def fitted(project: Project, cell: Cell, prompts: Prompts) -> Prompts:
+def fitted(work: "Work", cell: Cell, prompts: Prompts) -> Prompts:
     """The prompts as this model is to get them."""
-    backend, settings = project.backends[cell.model], project.benchmarks[cell.benchmark].settings
-    if (settings.repeats or 1) > 1 and not any(map(backend.samples, prompts.requests)):
+    backend, settings = work.project.backends[cell.model], work.project.benchmarks[cell.benchmark].settings
+    if settings.n_repeats > 1 and not any(map(backend.samples, prompts.requests)):
         raise KorbenchError(
-            f"{cell.benchmark} has `repeats: {settings.repeats}`, but {cell.model} decodes greedily, so "
+            f"{cell.benchmark} has `repeats: {settings.n_repeats}`, but {cell.model} decodes greedily, so "
             "every repeat would be the same reply. Give it a `temperature` above 0, or remove `repeats`."
         )
-    was_paid_for = [cell.model.partition("@")[0], cell.benchmark] in project.store.notes.get("short_caps", ())
-    if (
-        settings.max_tokens
-        or not backend.thinks
-        or (was_paid_for and prompts.requests[0].max_tokens <= _LARGEST_CAP_OF_FORMAT_1)
-    ):
+    if settings.max_tokens or not backend.thinks:
+        return prompts
+    # Format 1 left no room to think, and what it paid for is not asked again. Its replies have no raw text.
+    cached = work.asker.cached(cell.model, prompts.requests) if backend.workspace.has_format_1_caches else ()
+    if any(found and found.raw is None and found.status in ("ok", "cut_off") for found in cached):
         return prompts
     return replace(
         prompts, requests=with_room_to_think(backend, prompts.requests), digest=f"{prompts.digest}+"

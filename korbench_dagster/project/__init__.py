@@ -81,7 +81,7 @@ class Project:
             by_entry[entry] = {name: kind(name, own, self.workspace) for name, own in expanded.items()}
         self.empty_globs = [entry for entry, found in by_entry.items() if not found]
         present = {name: backend for found in by_entry.values() for name, backend in found.items()}
-        upgrade(self.store, self.lock, self.config.models, present)
+        upgrade(self.store, self.lock, self.config.models)
         globs = [entry for entry, found in by_entry.items() if entry not in found]
         records = [
             r

@@ -5,12 +5,17 @@ from dataclasses import replace
 from typing import Any, NotRequired, TypedDict, get_args
 
 from korbench_dagster.backends.base import Backend, Identity, Job, ModelSettings, Workspace
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.lockfile import LockFile
 from korbench_dagster.core.records import Kind, Request, Response
 from korbench_dagster.models.keys import cache_name, former_cache_names
 from korbench_dagster.project.registry import backend_class
 from korbench_dagster.warehouse.store import Key, Result, Store
 
 RECORDS = "checkpoints"
+_INCIDENTAL_IN_FORMAT_1 = {
+    *("metadata", "evaluate", "device", "device_map", "gpus", "batch_tokens", "batch_size", "engine")
+}
 
 
 class CheckpointFacts(TypedDict):
@@ -64,13 +69,25 @@ def remember_checkpoint(store: Store, backend: Backend[Any], entry: ModelSetting
         store.save(key, Result({}, "", {}, facts))
 
 
+def was_found_by(record: Result[CheckpointFacts], entry: ModelSettings, lock: LockFile) -> bool:
+    if "glob" in record.facts:
+        return record.facts["glob"] == getattr(entry, "model", None)
+    # Format 1 kept only a digest of the entry's settings, with the pinned dtype written out or not.
+    settings = {name: value for name, value in vars(entry).items() if name not in _INCIDENTAL_IN_FORMAT_1}
+    dtypes = (settings.get("dtype"), lock.get("dtypes", record.facts["name"].partition("@")[0]), None)
+    spellings = (settings | {"dtype": dtype} for dtype in dtypes)
+    return record.version in {
+        fingerprint({k: v for k, v in own.items() if v is not None}) for own in spellings
+    }
+
+
 def remembered_checkpoints(
     records: Sequence[Result[CheckpointFacts]], entry_name: str, entry: ModelSettings, workspace: Workspace
 ) -> Iterator[Backend[Any]]:
     """Those that this entry's glob once found. They go stale with its settings, as their siblings do."""
-    for facts in (record.facts for record in records):
-        name = facts["name"]
-        if name.startswith(f"{entry_name}@") and facts.get("glob", "") == getattr(entry, "model", None):
+    for record in records:
+        name, facts = record.facts["name"], record.facts
+        if name.startswith(f"{entry_name}@") and was_found_by(record, entry, workspace.lock):
             settings = replace(entry, metadata=replace(entry.metadata, **facts["metadata"]))
             backend = backend_class(entry.backend).recall(name, settings, workspace, facts)
             if backend is None:

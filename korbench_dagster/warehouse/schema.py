@@ -28,7 +28,8 @@ DEFAULTS = {
     "judged_by": [],
 }
 # The columns of `cells` that the published tables of scores carry too.
-MARKS = ("is_limited", "is_partial", "is_complete", "is_stale", "stale_reason", "caveats")
+# None of them is ever NULL, which would empty a NATURAL JOIN with `cells`.
+MARKS = ("is_limited", "is_partial", "is_complete", "is_stale", "caveats")
 MARKED_TABLES = ("judgements", "scores", "instruction_checks", "metrics")
 
 _CELL: Columns = {

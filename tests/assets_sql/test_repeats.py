@@ -52,6 +52,12 @@ def test_only_right_or_wrong_metrics_with_repeats_get_them():
     assert set(values([item(0)], graded)) == {"judge_score"}
 
 
+def test_variants_are_requests_of_their_own_and_unnamed_answers_get_no_vote():
+    scores = [score(item(0), variant % 2, repeat=variant // 2, variant=variant) for variant in range(4)]
+    found = {name: row["value"] for name, row in values([item(0)], scores).items()}
+    assert found == {"accuracy": 0.5, "pass_at_1": 0.5, "pass_at_2": 0.5}
+
+
 def test_repeating_the_same_answers_does_not_narrow_the_interval():
     items = [item(k) for k in range(40)]
     once, often = (

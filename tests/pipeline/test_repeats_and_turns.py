@@ -24,7 +24,8 @@ def test_raising_repeats_pays_only_for_the_new_ones(tmp_path, server):
         (1, 1),
         (2, 2),
     ]
-    assert sorted(call.body["seed"] for call in server.calls) == [10, 10, 11, 11, 12, 12]
+    seeds = [call.body["seed"] for call in server.calls]
+    assert seeds[:2] == [10, 10] and len(set(seeds)) == 3 and not {11, 12} & set(seeds)
     assert project.sql("SELECT n, n_items, repeats FROM leaderboard") == [
         {"n": 6, "n_items": 2, "repeats": 3}
     ]

@@ -187,12 +187,13 @@ def test_four_api_models_are_asked_at_once(tmp_path, server):
 def test_scores_carry_their_marks_and_earlier_queries_still_run(tmp_path, monkeypatch):
     project = haerae_project(tmp_path, limit=3)
     build(project)
+    assert project.value("SELECT count(*) FROM scores NATURAL JOIN cells") == 3
     rows = haerae_rows(6)
     rows[0]["answer"] = "b"
     project.write(DATA, as_csv(rows))
-    marks = [{"is_stale": True, "stale_reason": "the source files changed", "is_limited": True}]
+    marks = [{"is_stale": True, "is_limited": True}]
     for table in ("metrics", "scores"):
-        assert project.sql(f"SELECT DISTINCT is_stale, stale_reason, is_limited FROM {table}") == marks
+        assert project.sql(f"SELECT DISTINCT is_stale, is_limited FROM {table}") == marks
     assert project.value("SELECT bool_and(is_stale) FROM metrics JOIN cells USING (model, benchmark, shots)")
     unmarked = project.sql("""
         SELECT table_name FROM duckdb_columns() WHERE schema_name = 'main' AND NOT internal GROUP BY ALL

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from korbench_dagster.project import registry
+from korbench_dagster.project import Cell, registry
 from korbench_dagster.warehouse.store import STORE_FORMAT
-from tests.projects import ProjectFolder
+from tests.projects import ProjectFolder, build
 from tests.scripted_server import ScriptedServer
 from tests.upgrades.store_project import reply
 
@@ -102,3 +102,18 @@ def test_a_checkpoint_deleted_after_part_of_it_was_upgraded_keeps_the_rest(unpac
     shutil.rmtree(project.root / "ck/step-2")
     project.korbench("gc")
     assert {row["model_calls"] for row in project.status().values()} == {0}
+
+
+def test_format_1_is_known_by_its_responses_and_not_by_names(unpack):
+    project = unpack(1)
+    models = project.config["models"]
+    models["run"]["max_tokens"] = 5
+    assert ("run@step-1", "exam", 0) not in project.status()
+    models["run"]["max_tokens"] = 4
+    models["renamed"] = models.pop("effort")
+    (project.root / "ck/step-2").rename(project.root / "best")
+    models["best"] = models["run"] | {"model": "best"}
+    build(project, [Cell("best", "exam", 0)])
+    status = project.status()
+    assert {("run@step-1", "exam", 0), ("run@step-2", "exam", 0)} <= status.keys()
+    assert {row["model_calls"] for row in status.values()} == {0}

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -91,7 +92,10 @@ class OpenAISettings(GeneratingSettings):
         _check_extra_body(self.extra_body)
 
     def seed_for(self, request: Request) -> int | None:
-        return None if self.seed is None else self.seed + request.draw
+        if self.seed is None or not request.draw:
+            return self.seed
+        # Not their sum, or the repeats under neighbouring seeds would be mostly the same samples.
+        return zlib.crc32(f"{self.seed}/{request.draw}".encode()) >> 1
 
     @property
     def url(self) -> str:
