@@ -6,6 +6,7 @@ passed in as an argument, as the store is, is not reached.
 """
 
 import ast
+import gc
 import json
 import sys
 import threading
@@ -25,7 +26,7 @@ from korbench_dagster.core.hashing import fingerprint, sha256_of
 from korbench_dagster.core.moved import present_name
 
 _EVERYTHING = "*"
-_PARSING = threading.Lock()  # Python 3.11 raises SystemError where two threads parse at once.
+_PARSING = threading.Lock()
 _Import = tuple[str, str]  # a module, and a name in it
 
 
@@ -93,8 +94,7 @@ class _Source:
         self.definitions: dict[str, _Uses] = defaultdict(_Uses)
         self.members: dict[str, dict[str, _Uses]] = defaultdict(lambda: defaultdict(_Uses))  # by class
         try:
-            with _PARSING:
-                statements = ast.parse(path.read_bytes()).body
+            statements = _parse(path.read_bytes())
         except (SyntaxError, ValueError):  # compiled code
             self.digest = sha256_of(path)
             return
@@ -235,6 +235,18 @@ class _Walk:
         library = None if top in self._own else _distribution_of(top)
         plug_ins = self._own - {"korbench_dagster", *sys.stdlib_module_names}
         return None if library and library in map(_distribution_of, plug_ins) else library
+
+
+def _parse(source: bytes) -> list[ast.stmt]:
+    """Python 3.11 raises SystemError if another thread parses meanwhile, which a collection would let it."""
+    with _PARSING:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return ast.parse(source).body
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def _name_bound_by(node: ast.stmt) -> str | None:

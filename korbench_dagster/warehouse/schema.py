@@ -29,7 +29,7 @@ DEFAULTS = {
 }
 # The columns of `cells` that the published tables of scores carry too.
 # None of them is ever NULL, which would empty a NATURAL JOIN with `cells`.
-MARKS = ("is_limited", "is_partial", "is_complete", "is_stale", "caveats")
+MARKS = ("is_limited", "is_partial", "is_complete", "is_stale", "n_missing", "n_shortened", "caveats")
 MARKED_TABLES = ("judgements", "scores", "instruction_checks", "metrics")
 
 _CELL: Columns = {
