@@ -14,7 +14,7 @@ _LABELS = {
     *("status", "outcome", "engine", "matched_by", "instruction_id", "kind", "verdict", "model_side"),
     *("model_fingerprint", "model_identity", "benchmark_settings", "data_revision", "data_hashes"),
     *("versions", "finished_at", "rating_id", "rater", "sheet", "factor", "origin", "source"),
-    *("judge", "other", "judged_by", "judge_identities", "caveats", "base_caveats", "prompt_name"),
+    *("judge", "other_judge", "judged_by", "judge_identities", "caveats", "base_caveats", "prompt_name"),
     *("suite", "lacking", "protocols", "licence"),
 }
 _OWN_WORDS = {("published_results", "note"), ("beside_published", "note")}
