@@ -17,10 +17,10 @@ from korbench_dagster.pipeline.stages import stages_of
 from korbench_dagster.project import Project
 
 
-def first_stale_assets(root):
+def first_stale_assets(root, definitions=None):
     """For each cell that is not fresh, the first such asset of its chain. Both must name the same."""
     project = Project(Path(root), pin=False)
-    graph = build_definitions(project).resolve_asset_graph()
+    graph = (definitions or build_definitions(project)).resolve_asset_graph()
     with open_instance(project) as instance:
         sync(instance, project)  # what the always-on sensor does
         resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))

@@ -32,7 +32,7 @@ def build_definitions(project: Project, work: Work | None = None) -> dg.Definiti
     return dg.Definitions(
         assets=[models, ratings, changes_asset(project), *items, *cells, tables, report, overview],
         asset_checks=checks,
-        jobs=[publish, write_report, *([prepare, evaluate] if items else []), update_job],
+        jobs=[publish, write_report, *([prepare, evaluate] if items else []), update_job(project.root)],
         sensors=sensors(project.root, evaluate) if items else [],
         resources={"work": work or ProjectResource(root=str(project.root))},
         # One process for a run loads its model once, and a failing benchmark still fails alone.

@@ -1,7 +1,7 @@
 """project/overview: who leads, what is stale and why, and what it would cost to evaluate the rest."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
@@ -50,43 +50,51 @@ def describe(
     def problem_of(plan: CellPlan) -> str | None:
         return estimates.get(plan.cell, Estimate()).problem
 
-    def listed(chosen: list[CellPlan], by: Callable[[CellPlan], dict[str, Hashable]]) -> Any:
-        groups = defaultdict(list)
-        for plan in chosen:
-            groups[tuple(by(plan).items())].append(plan)
-        return table([_row(dict(shared), own, estimates) for shared, own in groups.items()])
-
-    def by_reason(plan: CellPlan) -> dict[str, Hashable]:
-        return {"benchmark": plan.cell.benchmark, "why": problem_of(plan) or plan.reason}
-
     states = {plan.cell: "failed" if problem_of(plan) else plan.state for plan in plans}
     counted = ", ".join(f"{count} {state}" for state, count in Counter(states.values()).items())
     metadata: dict[str, Any] = {"cells": counted or "None. Add a model and a benchmark to korbench.yaml."}
-    if ranked := publication and scoreboard.rankings(project.store, publication):
-        metadata["leaders"] = scoreboard.leaders(ranked)
+    for title, rows in scoreboard.rankings(project.store, publication).items() if publication else ():
+        metadata[title] = scoreboard.leader_of(rows)
     for state in ("stale", "failed"):
-        if chosen := [plan for plan in plans if states[plan.cell] == state]:
-            metadata[state] = listed(chosen, by_reason)
+        chosen = [plan for plan in plans if states[plan.cell] == state]
+        reasons = _grouped(chosen, lambda plan: f"{plan.cell.benchmark}: {problem_of(plan) or plan.reason}")
+        lines = [
+            {"why": f"{why} ({some_of(plan.cell.model for plan in own)})", "cells": len(own)}
+            for why, own in reasons.items()
+        ]
+        metadata |= {state: table(lines)} if lines else {}
     if stale := list(filter(is_stale, plans)):
         metadata["update"] = _total(stale, estimates)
     if due := [plan for plan in plans if plan.stages]:
         metadata["backfill"] = _total(due, estimates)
-        metadata["by benchmark"] = listed(due, lambda plan: {"benchmark": plan.cell.benchmark})
-        metadata["by partition"] = listed(
-            due, lambda plan: {"model": plan.cell.model, "shots": plan.cell.shots}
-        )
+        benchmarks = _grouped(due, lambda plan: plan.cell.benchmark)
+        partitions = _grouped(due, lambda plan: f"{plan.cell.model}, {plan.cell.shots}-shot")
+        for name, groups in (("benchmark", benchmarks), ("partition", partitions)):
+            metadata[f"by {name}"] = _bill(name, groups, estimates)
     return metadata
 
 
-def _row(shared: dict[str, Any], plans: Sequence[CellPlan], estimates: Estimates) -> dict[str, Any]:
-    calls, cost, unknown = _sum(plans, estimates)
-    models = {"models": some_of(plan.cell.model for plan in plans)} if "why" in shared else {}
-    more = " or more" if unknown else ""
-    return (shared | models) | {
-        "cells": len(plans),
-        "calls": "not estimated" if unknown == len(plans) else f"{calls:,}{more}",
-        "cost": "" if cost is None else _money(cost) + more,
-    }
+def _grouped(plans: Sequence[CellPlan], by: Callable[[CellPlan], str]) -> dict[str, list[CellPlan]]:
+    groups = defaultdict(list)
+    for plan in plans:
+        groups[by(plan)].append(plan)
+    return groups
+
+
+def _bill(name: str, groups: Mapping[str, list[CellPlan]], estimates: Estimates) -> dg.TableMetadataValue:
+    """The dearest first."""
+    sums, rows = {label: _sum(own, estimates) for label, own in groups.items()}, []
+    for label in sorted(sums, key=lambda label: (sums[label][1] or 0, sums[label][0]), reverse=True):
+        calls, cost, unknown = sums[label]
+        more = " or more" if unknown else ""
+        rows.append(
+            {
+                name: label,
+                "calls": "not estimated" if unknown == len(groups[label]) else f"{calls:,}{more}",
+                "cost": "" if cost is None else _money(cost) + more,
+            }
+        )
+    return table(rows)
 
 
 def _total(plans: Sequence[CellPlan], estimates: Estimates) -> str:

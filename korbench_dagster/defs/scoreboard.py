@@ -13,7 +13,7 @@ from korbench_dagster.warehouse.schema import DEFAULTS
 from korbench_dagster.warehouse.store import Store
 
 Row = Mapping[str, Any]
-_MOST_ROWS, _MOST_NAMES = 200, 3
+_MOST_ROWS, _NAMES_WIDTH = 200, 50
 
 
 def table(rows: Sequence[Row]) -> dg.TableMetadataValue:
@@ -28,9 +28,11 @@ def table(rows: Sequence[Row]) -> dg.TableMetadataValue:
 
 
 def some_of(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    rest = len(distinct) - _MOST_NAMES
-    return ", ".join(distinct[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
+    """As many as fit in a line or two."""
+    first, *rest = dict.fromkeys(names)
+    while rest and len(first) + len(rest[0]) < _NAMES_WIDTH:
+        first += f", {rest.pop(0)}"
+    return f"{first} and {len(rest)} more" if rest else first
 
 
 def result_line(facts: MetricFacts, stale_reason: str | None = None) -> str:
@@ -67,50 +69,41 @@ def rankings(store: Store, publication: Publication) -> dict[str, list[Row]]:
 
 
 def ranked_tables(ranked: Mapping[str, list[Row]]) -> dict[str, Any]:
-    def line(row: Row) -> Row:
-        tie = ["not told apart from the next"] if row["tied_with_next"] else []
+    def line(row: Row, metric: str) -> Row:
+        # A stale cell may have another metric than its rivals.
+        notes = [f"this is {row['metric']}"] if row["metric"] != metric else []
+        notes += [*_notes(row), *(["tied with the next"] if row["tied_with_next"] else [])]
         return {
             "rank": row["rank"],
             "model": row["model"],
-            row["metric"]: _score(row),
-            "95% interval": _interval(row),
-            "notes": "; ".join([*_notes(row), *tie]),
+            metric: _score(row),
+            "95%": _interval(row),
+            "notes": "; ".join(notes),
         }
 
-    # A stale cell may have another metric than its rivals, and then says which.
-    return {
-        title: table([line(_under(rows[0]["metric"], row)) for row in rows]) for title, rows in ranked.items()
-    }
+    return {title: table([line(row, rows[0]["metric"]) for row in rows]) for title, rows in ranked.items()}
 
 
-def leaders(ranked: Mapping[str, list[Row]]) -> dg.TableMetadataValue:
-    def line(title: str, rows: list[Row]) -> Row:
-        first = [row for row in rows if row["rank"] == 1]
-        unranked = sum(row["rank"] is None for row in rows)
-        left_out = [f"{unranked} stale or incomplete, and not ranked"] if unranked else []
-        if not first:
-            return {"benchmark": title, "leader": "none", "score": "", "notes": left_out[0]}
-        names = [row["model"] for row in first]
-        ties = [row["model"] for row in rows if row["model"] in set(first[0]["tied_with"]) - set(names)]
-        notes = [
-            *dict.fromkeys(note for row in first for note in _notes(row)),
-            *([f"not told apart from {some_of(ties)}"] if ties else []),
-            *left_out,
-        ]
-        leader = f"a tie: {some_of(names)}" if len(names) > 1 else names[0]
-        return {"benchmark": title, "leader": leader, "score": _score(first[0]), "notes": "; ".join(notes)}
-
-    return table([line(title, rows) for title, rows in ranked.items()])
+def leader_of(rows: Sequence[Row]) -> str:
+    """One sentence, since a table's columns would cut a long name into syllables."""
+    first = [row for row in rows if row["rank"] == 1]
+    unranked = sum(row["rank"] is None for row in rows)
+    left_out = [f"{unranked} stale or incomplete, and not ranked"] if unranked else []
+    if not first:
+        return f"No leader: {left_out[0]}"
+    names = [row["model"] for row in first]
+    close = set(first[0]["tied_with"]) - set(names)
+    notes = [
+        *dict.fromkeys(note for row in first for note in _notes(row)),
+        *([f"not told apart from {len(close)} below"] if close else []),
+        *left_out,
+    ]
+    verb = "tie" if len(names) > 1 else "leads"
+    return "; ".join([f"{some_of(names)} {verb} with {_score(first[0])}", *notes])
 
 
 def _contest(row: Row) -> tuple[str, int, str]:
     return row["benchmark"], row["shots"], row["protocol"]
-
-
-def _under(metric: str, row: Row) -> Row:
-    if row["metric"] == metric:
-        return row
-    return {**row, "metric": metric, "caveats": [f"this is {row['metric']}", *(row["caveats"] or ())]}
 
 
 def _notes(row: Row) -> list[str]:

@@ -141,5 +141,8 @@ def _metadata(project: Project, publication: Publication, name: str) -> Mapping[
     view = publication.views["cells" if name == WAREHOUSE else name]
     metadata = table_metadata(project.store, view.files[0], view.columns)
     if name == "leaderboard" and (ranked := scoreboard.rankings(project.store, publication)):
-        return metadata | {"preview": scoreboard.leaders(ranked)} | scoreboard.ranked_tables(ranked)
+        leaders = [
+            {"benchmark": title, "leader": scoreboard.leader_of(rows)} for title, rows in ranked.items()
+        ]
+        return metadata | {"preview": scoreboard.table(leaders)} | scoreboard.ranked_tables(ranked)
     return metadata

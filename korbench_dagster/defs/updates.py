@@ -14,7 +14,6 @@ from korbench_dagster.defs.partitions import PARTITION_TAG, partition_of
 from korbench_dagster.defs.steps import failing_plainly
 from korbench_dagster.pipeline.lanes import split_at_judging
 from korbench_dagster.pipeline.plan import CellPlan, Planner
-from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Cell, Project
 
 UPDATE_JOB, UPDATE_TAG = "update_stale_results", "korbench/update"
@@ -57,25 +56,28 @@ def run_requests(
     ]
 
 
-@dg.op(description="Notes which cells are stale now. The sensor keep_in_step launches their runs.")
-def choose_stale_cells(context: dg.OpExecutionContext, work: dg.ResourceParam[Work]) -> None:
-    with failing_plainly():
-        project = Project(work.project.root, pin=False)
-        stale = list(filter(is_stale, Planner(project).cells()))
-        order = {"id": context.run.run_id, "cells": [plan.cell for plan in stale]}
-        write_atomically(_order_file(project), json.dumps(order))
-    for plan in stale:
-        context.log.info(f"{plan.cell}: {plan.reason}.")
-    follow = f"Stale cells: {len(stale)}. Their runs appear under Runs, if the sensor keep_in_step is on."
-    context.log.info(follow if stale else "No result is stale.")
+def update_job(root: Path) -> dg.JobDefinition:
+    # It takes no resource: a browser remembers a job's settings, and would bring another project's folder.
+    @dg.op(description="Notes which cells are stale now. The sensor keep_in_step launches their runs.")
+    def choose_stale_cells(context: dg.OpExecutionContext) -> None:
+        with failing_plainly():
+            project = Project(root, pin=False)
+            stale = list(filter(is_stale, Planner(project).cells()))
+            order = {"id": context.run.run_id, "cells": [plan.cell for plan in stale]}
+            write_atomically(_order_file(project), json.dumps(order))
+        for plan in stale:
+            context.log.info(f"{plan.cell}: {plan.reason}.")
+        follow = f"Stale cells: {len(stale)}. Their runs appear under Runs, if the sensor keep_in_step is on."
+        context.log.info(follow if stale else "No result is stale.")
 
+    @dg.job(
+        name=UPDATE_JOB,
+        description="Redoes exactly the results that are stale. project/overview says what that will cost.",
+    )
+    def update() -> None:
+        choose_stale_cells()
 
-@dg.job(
-    name=UPDATE_JOB,
-    description="Redoes exactly the results that are stale. project/overview says what that will cost.",
-)
-def update_job() -> None:
-    choose_stale_cells()
+    return update
 
 
 def runs_for_update(

@@ -6,11 +6,11 @@ from collections import Counter
 import dagster as dg
 import pytest
 
-from korbench_dagster.defs import costs, scoreboard
+from korbench_dagster.defs import costs
 from korbench_dagster.pipeline.plan import Planner
 from korbench_dagster.project import Cell, Project
 from tests.defs.deployment import deployed, plain
-from tests.projects import CHANCE, api_model, as_csv, haerae_project, haerae_rows
+from tests.projects import CHANCE, ProjectFolder, api_model, as_csv, haerae_project, haerae_rows
 from tests.scripted_server import chat, error
 from tests.staleness import first_stale_assets, unsynced_tables
 
@@ -41,16 +41,14 @@ def test_a_corrected_label_shows_as_stale_until_one_click_redoes_exactly_that(tm
         ]
         assert dagster.shown("metrics/gk", "A|0")["score"] == 0.3333
         assert dagster.tick(IN_STEP) == [] and dagster.check("metrics/gk", "up_to_date").passed
-        (lead,) = dagster.shown("project/overview")["leaders"]
-        assert (lead["leader"], lead["score"]) == ("B", "0.6667") and "not told apart from A" in lead["notes"]
+        lead = dagster.shown("project/overview")[RANKING]
+        assert lead == "B leads with 0.6667; partial; not told apart from 1 below"
 
         write_labels(project, "aaa")
         assert dagster.tick(IN_STEP) == []
         overview = dagster.shown("project/overview")
-        assert overview["cells"] == "2 stale, 1 missing" and overview["leaders"][0]["leader"] == "none"
-        assert [(row["why"], row["models"]) for row in overview["stale"]] == [
-            ("the source files changed", "A, B")
-        ]
+        assert overview["cells"] == "2 stale, 1 missing" and overview[RANKING].startswith("No leader")
+        assert overview["stale"] == [{"why": "gk: the source files changed (A, B)", "cells": 2}]
         assert dagster.shown("metrics/gk", "A|0")["status"] == "STALE: the source files changed"
         assert all("STALE" in row["notes"] for row in dagster.shown("leaderboard")[RANKING])
 
@@ -84,14 +82,30 @@ def test_a_corrected_label_shows_as_stale_until_one_click_redoes_exactly_that(tm
         assert "unknown key 'modles'" in dagster.shown("project/overview")["problem"]
 
 
-def test_a_changed_judge_is_seen_and_has_a_pass_of_its_own(tmp_path, server):
+def test_a_changed_judge_or_rubric_is_seen_and_judging_has_its_own_pass(tmp_path, server):
     models = {"served": api_model(server), "judge": api_model(server, "judge", evaluate=False)}
-    project = haerae_project(tmp_path, models, ROWS, answer_matcher="judge")
-    server.steps = [lambda call: chat("A" if "judge" in call.body["model"] else "글쎄요")]
-    project.run()
-    models["judge"]["model"] = "another judge"
+    desk = {"type": "judged", "path": "chats.jsonl", "judge": "judge", "rubric": "rubric.md", "scale": [1, 5]}
+    project = ProjectFolder(tmp_path, shots=[0], models=models, benchmarks={"desk": desk})
+    project.write("chats.jsonl", '{"question": "환불이 되나요?"}\n{"question": "며칠 걸리나요?"}\n')
+    project.write("rubric.md", "공손한가?")
+    server.steps = [lambda call: chat("점수: [[4]]" if "judge" in call.body["model"] else call.body["model"])]
     with deployed(project) as dagster:
-        assert first_stale_assets(tmp_path) == {("served", "gk", 0): "judgements"}
+        assert dagster.execute("served|0").success
+        shown, (lead,) = dagster.shown("metrics/desk", "served|0"), dagster.shown("leaderboard")["preview"]
+        assert (shown["score"], lead["leader"]) == (4, "served leads with 4.00 of 5; judged by judge")
+        assert shown["result"].startswith("4.00 of 5")
+
+        judging = {("served", "desk", 0): "judgements"}
+        for rubric, judge, stale in (
+            ("짧은가?", "judge", judging),
+            ("공손한가?", "judge", {}),
+            ("공손한가?", "judge 2", judging),
+        ):
+            project.write("rubric.md", rubric)
+            models["judge"]["model"] = judge
+            project.save()
+            # The UI keeps the definitions that it has loaded.
+            assert first_stale_assets(tmp_path, dagster.definitions) == stale
         models["served"]["model"] = "another candidate"
         project.save()
         dagster.execute(None, job=UPDATE)
@@ -107,8 +121,8 @@ def test_a_changed_judge_is_seen_and_has_a_pass_of_its_own(tmp_path, server):
         assert dagster.tick(IN_STEP) == []  # A failure is not repeated.
         # The server's words are shown, but only where they are not read as Markdown.
         assert hostile in dagster.shown("project/overview")["failed"][0]["why"]
-        assert hostile in dagster.shown("metrics/gk", "served|0")["status"]
-        assert "127.0.0.1" not in dagster.check("metrics/gk", "up_to_date").description
+        assert hostile in dagster.shown("metrics/desk", "served|0")["status"]
+        assert "127.0.0.1" not in dagster.check("metrics/desk", "up_to_date").description
 
 
 def test_a_temperature_leaves_likelihoods_fresh(tmp_path):
@@ -154,26 +168,17 @@ def test_a_backfills_cost_is_known_beforehand_and_rehearsed_once(tmp_path, serve
             instance=dagster.instance, asset_selection=[dg.AssetKey(["project", "overview"])]
         )
         assert observed.success and rehearsed["local"] == 1
-        assert dagster.shown("project/overview")["failed"][0]["why"] == status["local", "gk", 0]["reason"]
+        assert status["local", "gk", 0]["reason"] in dagster.shown("project/overview")["failed"][0]["why"]
 
 
-def test_scores_carry_their_marks_and_scale_and_boxes_their_stage(tmp_path):
+def test_scores_carry_their_marks_and_boxes_their_stage(tmp_path):
     project = haerae_project(tmp_path, {"chance": CHANCE, "twin": CHANCE}, limit=3)
     with deployed(project) as dagster:
         dagster.execute("chance|0"), dagster.execute("twin|0")
         board, graph = dagster.shown("leaderboard"), dagster.definitions.resolve_asset_graph()
         assert "limited" in dagster.shown("metrics/gk", "chance|0")["result"]
         assert not re.search(r"\.\d{7}", str([board, dagster.shown("metrics/gk", "chance|0")]))
-    assert board["preview"][0]["leader"] == "a tie: chance, twin"
-    assert all("limited" in row["notes"] for rows in board.values() if isinstance(rows, list) for row in rows)
+    assert board["preview"][0]["leader"].startswith("chance, twin tie with ")
+    assert all("limited" in str(row) for rows in board.values() if isinstance(rows, list) for row in rows)
     boxes = [(node.group_name, node.key.path[-1]) for node in graph.asset_nodes]
     assert len(set(boxes)) == len(boxes)
-
-    result = Project(tmp_path).store.load(Cell("chance", "gk", 0).key("metrics"))
-    cell = result.facts["cell"] | {"scale_top": 10, "judged_by": ["gpt"], "caveats": ["two served models"]}
-    headline = result.facts["headline"] | {"value": 0.877, "ci_low": 0.85, "ci_high": 0.9}
-    judged = {"cell": cell, "headline": headline}
-    line = scoreboard.result_line(judged)
-    assert line.startswith("8.77 of 10 (95% interval 8.50 to 9.00)")
-    assert "two served models" in line and "judged by gpt" in line
-    assert scoreboard.headline_figures(judged)["score"] == 8.77
