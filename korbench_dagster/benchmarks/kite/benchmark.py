@@ -60,7 +60,7 @@ class InstructionFollowing(Benchmark[InstructionSettings]):
         )
 
     @cached_property
-    def max_shots(self) -> int | None:
+    def max_shots(self) -> int | None:  # type: ignore[override]
         return None if self.settings.examples else len(EXAMPLES)
 
     def requests(

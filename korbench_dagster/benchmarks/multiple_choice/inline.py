@@ -58,8 +58,8 @@ def split_options(text: str) -> Written | None:
     ends = [*(mark.start() for mark in marks[1:]), len(text)]
     *options, last = [text[mark.end() : end].strip() for mark, end in zip(marks, ends, strict=True)]
     after = ""
-    if not any("\n" in option for option in options):
-        last, _, after = last.partition("\n\n" if "\n\n" in last else "\n")
+    if not any("\n\n" in option for option in options):
+        last, _, after = last.partition("\n\n")
     question = _HEADING.sub("", text[: marks[0].start()].rstrip()).rstrip()
     question = "\n\n".join(filter(None, [question, after.strip()]))
     asks_last = last.endswith("?") and "?" not in question + "".join(options)
