@@ -34,8 +34,12 @@ def trust(results: Results, benchmark: str) -> Iterator[Table]:
     rows = [
         [
             label(row["judge"]),
-            _agreement([pair for pair in agreements if pair["judge"] == row["judge"] and not pair["other"]]),
-            _agreement([p for p in agreements if p["other"] and row["judge"] in (p["judge"], p["other"])]),
+            _agreement(
+                [pair for pair in agreements if pair["judge"] == row["judge"] and not pair["other_judge"]]
+            ),
+            _agreement(
+                [p for p in agreements if p["other_judge"] and row["judge"] in (p["judge"], p["other_judge"])]
+            ),
             _length(row),
             _position(row),
         ]
