@@ -32,4 +32,12 @@ benchmarks:
   # kmmlu: {shots: [5]}
   # click: {}
   # kobest: {}
+  # kmmlu_cot: {type: kmmlu, prompt: cot}
+  # hrm8k: {repeats: 4}              # needs models with a temperature above 0
+  # logickor: {judge: served}
   # exam: {type: multiple_choice, path: exam.xlsx}
+  # `korbench benchmarks` lists every type.
+
+# A suite averages benchmarks, and `korbench export --suite card` writes its model-card table.
+# suites:
+#   card: [haerae, kmmlu_cot, hrm8k]

@@ -40,9 +40,6 @@ class ApiKey:
         return re.sub(r"[\w*+%-]+", hide, self.hide_in_reply(text), flags=re.ASCII)
 
 
-Key = ApiKey  # its name in the first release
-
-
 def read_variables(root: Path) -> dict[str, str]:
     """The environment, over the project's .env. Nothing is exported, so no child process inherits a key."""
     path = root / ".env"
@@ -80,3 +77,9 @@ def find_key(settings: OpenAISettings, variables: Mapping[str, str], root: Path)
             f"Set it to the key for {settings.url}, or unset {OPENAI_KEY_VARIABLE} if that is not OpenAI's."
         )
     return ApiKey(value, name)
+
+
+def __getattr__(name: str) -> type[ApiKey]:
+    if name == "Key":  # its released name
+        return ApiKey
+    raise AttributeError(name)
