@@ -193,3 +193,10 @@ def test_bad_input_is_named(tmp_path, settings, rows, message):
     with Models(good="친절", judge="점수: [[5]]") as server:
         outcome = project_on(server, tmp_path, rows, **settings).korbench("status", code=None)
     assert message in " ".join(outcome.text.split())
+
+
+def test_a_broken_list_of_turns_is_not_asked_as_one_question(tmp_path):
+    with Models(good="친절", judge="점수: [[5]]") as server:
+        project = project_on(server, tmp_path, path="chats.csv")
+        project.write("chats.csv", as_csv([{"question": "[“하나”, “둘”]"}]))
+        assert "looks like a list" in project.korbench("status", code=None).text

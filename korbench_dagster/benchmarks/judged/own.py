@@ -138,9 +138,11 @@ def _texts(row: Row, header: str | None, path: Path) -> list[str]:
     if (
         isinstance(value, str)
         and path.suffix.lower() in (".csv", ".tsv", ".xlsx")
-        and re.search("['\"]", value)
+        and re.search("['\"“‘]", value)
     ):
         value = as_list(value) or value
+        if isinstance(value, str) and re.fullmatch(r"\s*\[\s*['\"“‘].*['\"”’]\s*\]\s*", value, re.DOTALL):
+            raise row.error(f"""'{header}' looks like a list, but is not valid. Write ["first", "second"].""")
     parts = value if isinstance(value, list) else [value]
     if any(isinstance(part, list | dict | bytes) for part in parts):
         raise row.error(f"'{header}' must hold a text, or a list with one text for each of the user's turns.")
