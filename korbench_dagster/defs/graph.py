@@ -22,8 +22,8 @@ def build_definitions(project: Project, work: Work | None = None) -> dg.Definiti
     ]
     cells = [asset for benchmark in project.benchmarks.values() for asset in cell_assets(project, benchmark)]
     tables = table_assets(project)
-    checks = [up_to_date_check(name) for name in project.benchmarks]
-    # The sensor evaluates those checks, once for all runs.
+    # Each plans a whole benchmark, which `korbench run` would pay for in every run. The sensor reports them.
+    checks = [] if work else [up_to_date_check(name) for name in project.benchmarks]
     steps = dg.AssetSelection.assets(*items, *cells) - dg.AssetSelection.checks(*checks)
     evaluate = dg.define_asset_job("evaluate", steps, description="One model at one shot count.")
     prepare = dg.define_asset_job("prepare", items, description="Fetches and checks the benchmarks.")

@@ -34,6 +34,7 @@ def test_a_corrected_label_shows_as_stale_until_one_click_redoes_exactly_that(tm
     write_labels(project, "bba")
     project.run("--model", "A", "--model", "B")
     with deployed(project) as dagster:
+        assert dagster.check("metrics/gk", "up_to_date") is None  # `korbench run` does not wait for it.
         ranking = dagster.shown("leaderboard")[RANKING]
         assert [(row["rank"], row["model"], row["accuracy"]) for row in ranking] == [
             (1, "B", "0.6667"),
