@@ -9,10 +9,11 @@ import dagster as dg
 from korbench_dagster.core.errors import KorbenchError, explain
 from korbench_dagster.defs.instance import watched
 from korbench_dagster.defs.observation import observe_ratings
-from korbench_dagster.defs.partitions import model_of
+from korbench_dagster.defs.partitions import PARTITION_TAG, model_of, partition_of
 from korbench_dagster.defs.steps import failing_plainly
 from korbench_dagster.defs.table_assets import report_tables
 from korbench_dagster.defs.updates import UPDATE_TAG
+from korbench_dagster.pipeline.materialization import prepare_for_free
 from korbench_dagster.pipeline.tables import publish
 from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Project
@@ -37,10 +38,20 @@ class ProjectResource(dg.ConfigurableResource[Work]):
             observe_ratings(instance, project)
             launch = run.tags.get(_BACKFILL_TAG) or run.tags.get(UPDATE_TAG) or run.run_id
             with closing(Work(project, launch)) as work:
+                _prepare_unselected(work, run)
                 yield work
             if model and not _more_will_follow(instance, run):
                 for message in _publish(instance, project):
                     instance.report_engine_event(message, run)
+
+
+def _prepare_unselected(work: Work, run: dg.DagsterRun) -> None:
+    """A backfill of the partitioned assets alone still needs its items, and a stage never runs its parent."""
+    for cell in work.project.cells() if run.asset_selection else ():
+        if partition_of(cell) == run.tags.get(PARTITION_TAG):
+            keys = run.asset_selection or ()
+            if selected := {key.path[0] for key in keys if key.path[1:] == [cell.benchmark]}:
+                prepare_for_free(work, cell, selected)
 
 
 def _more_will_follow(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:

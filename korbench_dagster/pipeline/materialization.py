@@ -1,16 +1,17 @@
 """Making one stage's result from its parents' stored results. A stage never runs its parent."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from itertools import product, takewhile
 from typing import Any
 
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.pipeline import judging
+from korbench_dagster.pipeline.estimate import Estimator
 from korbench_dagster.pipeline.failures import remembering_failure
 from korbench_dagster.pipeline.plan import Outdated, Planner, Upstream
-from korbench_dagster.pipeline.stages import STAGES, Stage
+from korbench_dagster.pipeline.stages import STAGES, Stage, stages_of
 from korbench_dagster.pipeline.work import Step, Work
 from korbench_dagster.project import Cell
 from korbench_dagster.warehouse.store import Result
@@ -34,6 +35,22 @@ def materialize(work: Work, stage: Stage, cell: Cell) -> Result[Any]:
             if stored and made == replace(stored, made_at=made.made_at)
             else project.store.save(key, made)
         )
+
+
+def prepare_for_free(work: Work, cell: Cell, selected: Collection[str]) -> None:
+    """Makes the outdated stages above the selected ones, as far as that calls no model."""
+    project = work.project
+    chain = [stage.name for stage in stages_of(project.benchmarks[cell.benchmark])]
+    above = list(takewhile(lambda name: name not in selected, chain))
+    with suppress(KorbenchError, OSError):  # The selected step will say what is wrong.
+        for name in (name for name in Planner(project).cell(cell).stages if name in above):
+            planner = Planner(project)
+            if (
+                STAGES[name].asks(project, cell)
+                and Estimator(planner).of(planner.cell(cell)).model_calls != 0
+            ):
+                return
+            materialize(work, STAGES[name], cell)
 
 
 def hear_judges_in_turn(work: Work, cells: Sequence[Cell], local_models: Sequence[str]) -> None:

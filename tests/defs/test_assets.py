@@ -54,3 +54,15 @@ def test_assets_describe_themselves_and_their_results(tmp_path, server):
     }
     assert (checks["row_counts"], checks["unique_ids"], checks["gold_in_range"]) == (False, True, True)
     assert "above_chance" in {check.check_name for check in tables.get_asset_check_evaluations()}
+
+
+def test_a_run_makes_what_it_needs_above_its_selection_only_where_that_is_free(tmp_path, server):
+    project = grid_project(tmp_path, {"served": api_model(server)}, shots=[0])
+    cell = [dg.AssetKey([stage, "gk"]) for stage in ("predictions", "scores", "metrics")]
+    with deployed(project) as dagster:
+        assert not dagster.execute("served|0", cell[1:]).success and server.calls == []
+        assert dagster.execute("served|0", cell).success and len(server.calls) == ROWS
+        project.config["benchmarks"]["gk"]["limit"] = 1
+        project.save()
+        assert dagster.execute("served|0", cell[1:]).success and len(server.calls) == ROWS
+    assert published(project, "SELECT n, is_stale FROM leaderboard") == [(1, False)]

@@ -177,12 +177,9 @@ class Steps:
 
     def stop_during_a_run(self):
         """The run is a re-execution of one that the command line made."""
-        reloads = self.ui.output.count("Reloaded the project.")
         asked, released = threading.Event(), threading.Event()
         self.server.steps = [lambda call: (asked.set(), released.wait(PATIENCE), chat("1"))[-1]]
-        self.project.config["models"]["served"]["temperature"] = 0.5  # Nothing is cached for that.
-        self.project.save()
-        self.ui.wait_for(lambda: self.ui.output.count("Reloaded the project.") > reloads, "the reload")
+        write_items(self.project, "gk", "오래 걸리는 문제")
         first = self.instance.get_runs(dg.RunsFilter(job_name="evaluate"))[-1]
         query = """mutation ($id: String!) { launchRunReexecution(
             reexecutionParams: {parentRunId: $id, strategy: ALL_STEPS}) { __typename } }"""

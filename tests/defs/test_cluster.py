@@ -14,10 +14,8 @@ import pytest
 from dotenv import dotenv_values
 
 from korbench_dagster.defs.instance import open_instance
-from korbench_dagster.defs.launching import open_launcher
-from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Project
-from tests.defs.running_ui import FILES, PATIENCE, ROWS, grid_project, kill_family, published, running_ui
+from tests.defs.running_ui import PATIENCE, ROWS, grid_project, kill_family, published, running_ui
 from tests.defs.services import postgres_server, redis_server
 from tests.projects import api_model
 from tests.scripted_server import chat
@@ -66,8 +64,6 @@ def test_two_workers_get_the_single_machine_results_also_after_one_is_killed(tmp
     shared, single = (grid_project(tmp_path / name, models) for name in ("shared", "single"))
     shutil.copy(CLUSTER / "dagster.yaml", shared.root)
     server.steps = [by_prompt]
-    with open_launcher(Work(Project(shared.root))) as launcher:  # The backfills select only the cells.
-        assert launcher.prepare(FILES) == dict.fromkeys(FILES)
     with running_ui(shared) as ui, open_instance(Project(shared.root)) as instance:
         api_worker = cluster("api")
         single.run()
