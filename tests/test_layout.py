@@ -48,7 +48,7 @@ def test_imports_point_one_way():
             is_upwards = (
                 library == "korbench_dagster" and package != own[0] and LEVELS[package] >= LEVELS[own[0]]
             )
-            if is_upwards or (library == "dagster" and own[0] != "defs"):
+            if is_upwards or (library == "dagster" and own[0] not in ("defs", "definitions")):
                 wrong.append(f"{'.'.join(own)} imports {library}.{package}")
     assert wrong == []
 

@@ -32,12 +32,7 @@ benchmarks:
   # kmmlu: {shots: [5]}
   # click: {}
   # kobest: {}
-  # kmmlu_cot: {type: kmmlu, prompt: cot}
-  # hrm8k: {repeats: 4}              # needs models with a temperature above 0
-  # logickor: {judge: served}
   # exam: {type: multiple_choice, path: exam.xlsx}
-  # `korbench benchmarks` lists every type.
+  # `korbench benchmarks` lists every type, with those for maths and for judges.
 
-# A suite averages benchmarks, and `korbench export --suite card` writes its model-card table.
-# suites:
-#   card: [haerae, kmmlu_cot, hrm8k]
+# With `suites: {card: [haerae, kmmlu]}`, `korbench export --suite card` writes a model card's table.
