@@ -11,6 +11,7 @@ _LABELS = {
     *("model", "model_a", "model_b", "next_model", "previous_model", "tied_with", "family", "backend"),
     *("benchmark", "benchmark_a", "benchmark_b", "benchmark_type", "dataset", "subset", "groups"),
     *("protocol", "protocol_a", "protocol_b", "metric", "headline_metric", "exported_metrics", "test"),
+    "headline_subset",
     *("status", "outcome", "engine", "matched_by", "instruction_id", "kind", "verdict", "model_side"),
     *("model_fingerprint", "model_identity", "benchmark_settings", "data_revision", "data_hashes"),
     *("versions", "finished_at", "rating_id", "rater", "sheet", "factor", "origin", "source"),
