@@ -177,7 +177,8 @@ def write_sources(root):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text, encoding="utf-8")
     save_tiny_model(root / "tiny", chat_template=CHAT_TEMPLATE, hidden_size=8, intermediate_size=8)
-    save_scripted_model(root / "thinker", ["<think>", "음", "</think>", "2번", "끝", "3번"])
+    switched = CHAT_TEMPLATE + "{% if not enable_thinking %} {% endif %}"
+    save_scripted_model(root / "thinker", ["<think>", "음", "</think>", "2번", "끝", "3번"], switched)
     for step in (1, 2):
         save_tiny_model(root / f"ck/step-{step}", seed=step, hidden_size=8, intermediate_size=8)
 

@@ -16,7 +16,7 @@ from tests.scripted_server import ScriptedServer
 from tests.upgrades.store_project import reply
 
 HERE = Path(__file__).parent
-FORMATS = sorted(int(path.name.split(".")[0].removeprefix("format-")) for path in HERE.glob("format-*"))
+FORMATS = range(1, STORE_FORMAT + 1)
 OF_THE_MOMENT = {"is_stale", "stale_reason", "rank", "next_model", "p_next", "tied_with_next", "tied_with"}
 
 
