@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from korbench_dagster.benchmarks.base import BenchmarkSettings
-from korbench_dagster.benchmarks.item_ids import subset_named
-from korbench_dagster.benchmarks.multiple_choice.columns import Columns, read_exam
+from korbench_dagster.benchmarks.multiple_choice.columns import Columns, questions_in, read_exam
 from korbench_dagster.benchmarks.open_questions import OpenQuestions
-from korbench_dagster.benchmarks.own_files import OwnFolder, single_value
-from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.benchmarks.own_files import OwnFolder
 from korbench_dagster.core.records import Item, Request
 from korbench_dagster.core.settings import require
 from korbench_dagster.readers import ReadOptions, Row, as_list, as_text
@@ -45,26 +43,13 @@ class ShortAnswer(OwnFolder[ShortAnswerSettings], OpenQuestions[ShortAnswerSetti
 
     def _items_in(self, path: Path) -> Iterator[Item]:
         table, layout = read_exam(path, self.settings.columns, self.settings, has_options=False)
-        if not table.rows:
-            raise KorbenchError(f"{path} has a header but no questions. Add rows below it.")
-        for row in table.rows:
-            question, passage = single_value(row, layout.question), single_value(row, layout.passage)
-            if not question.strip():
-                raise row.error(
-                    f"the question in '{layout.question}' is empty. Fill it in, or remove the row."
-                )
-            if question.strip().casefold() in _TOTALS:
-                raise row.error(f"'{question.strip()}' looks like a total, not a question. Remove the row.")
+        for row, item in questions_in(table, layout):
+            if (question := item.question.strip()).casefold() in _TOTALS:
+                raise row.error(f"'{question}' looks like a total, not a question. Remove the row.")
             gold, *aliases = self._accepted(row, layout.answer)
-            item = Item(
-                item_id=single_value(row, layout.id).strip(),
-                subset=subset_named(single_value(row, layout.category)),
-                question=question,
-                passage=passage if passage.strip() else None,
-                gold_text=gold,
-                extra={ALIASES: aliases} if aliases else {},
+            yield self.annotated(
+                replace(item, gold_text=gold, extra={ALIASES: aliases} if aliases else {}), row
             )
-            yield self.annotated(item, row)
 
     def _accepted(self, row: Row, header: str) -> list[str]:
         value = row.under(header)

@@ -1,15 +1,15 @@
 """A user's own multiple-choice questions."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from korbench_dagster.benchmarks.item_ids import subset_named
-from korbench_dagster.benchmarks.multiple_choice.columns import Columns, read_exam
+from korbench_dagster.benchmarks.item_ids import subset_named as subset_named
+from korbench_dagster.benchmarks.multiple_choice.columns import Columns, questions_in, read_exam
 from korbench_dagster.benchmarks.multiple_choice.gold import GoldFormat, read_gold
 from korbench_dagster.benchmarks.multiple_choice.options import read_inline_options, read_options
 from korbench_dagster.benchmarks.own_files import OwnFiles, OwnFileSettings, single_value
-from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError as KorbenchError
 from korbench_dagster.core.records import Item
 
 
@@ -28,25 +28,11 @@ class MultipleChoice(OwnFiles[MultipleChoiceSettings]):
 
     def _items_in(self, path: Path) -> Iterator[Item]:
         table, layout = read_exam(path, self.settings.columns, self.settings)
-        if not table.rows:
-            raise KorbenchError(f"{path} has a header but no questions. Add rows below it.")
-        for row in table.rows:
-            question, passage = single_value(row, layout.question), single_value(row, layout.passage)
-            if not question.strip():
-                raise row.error(
-                    f"the question in '{layout.question}' is empty. Fill it in, or remove the row."
-                )
+        for row, item in questions_in(table, layout):
             if layout.choices:
-                choices = read_options(row, layout.choices)
+                question, choices = item.question, read_options(row, layout.choices)
             else:
-                question, choices = read_inline_options(row, question)
+                question, choices = read_inline_options(row, item.question)
             written = single_value(row, layout.answer)
-            item = Item(
-                item_id=single_value(row, layout.id).strip(),
-                subset=subset_named(single_value(row, layout.category)),
-                question=question,
-                passage=passage if passage.strip() else None,
-                choices=choices,
-                gold=read_gold(row, written, choices, self.settings.gold_format, layout.counts_from_zero),
-            )
-            yield self.annotated(item, row)
+            gold = read_gold(row, written, choices, self.settings.gold_format, layout.counts_from_zero)
+            yield self.annotated(replace(item, question=question, choices=choices, gold=gold), row)

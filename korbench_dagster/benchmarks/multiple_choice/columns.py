@@ -2,17 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from korbench_dagster.benchmarks.item_ids import subset_named
 from korbench_dagster.benchmarks.multiple_choice.gold import position_of
 from korbench_dagster.benchmarks.multiple_choice.inline import lists_options
 from korbench_dagster.benchmarks.multiple_choice.options import MAX_OPTIONS
+from korbench_dagster.benchmarks.own_files import single_value
 from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.records import Item
 from korbench_dagster.core.settings import Settings, require
-from korbench_dagster.readers import MissingColumnsError, ReadOptions, Table, as_text, column_key, read_table
+from korbench_dagster.readers import (
+    MissingColumnsError,
+    ReadOptions,
+    Row,
+    Table,
+    as_text,
+    column_key,
+    read_table,
+)
 
 
 class _Spellings(NamedTuple):
@@ -92,6 +103,23 @@ def read_exam(
     except MissingColumnsError as error:
         raise KorbenchError(f"{error} {_example('question', 'answer')}") from None
     return table, _Finder(table, columns).layout(has_options)
+
+
+def questions_in(table: Table, layout: Layout) -> Iterator[tuple[Row, Item]]:
+    """Each row with its item, which has no options or answer yet."""
+    if not table.rows:
+        raise KorbenchError(f"{table.path} has a header but no questions. Add rows below it.")
+    for row in table.rows:
+        question, passage = single_value(row, layout.question), single_value(row, layout.passage)
+        if not question.strip():
+            raise row.error(f"the question in '{layout.question}' is empty. Fill it in, or remove the row.")
+        item = Item(
+            item_id=single_value(row, layout.id).strip(),
+            subset=subset_named(single_value(row, layout.category)),
+            question=question,
+            passage=passage if passage.strip() else None,
+        )
+        yield row, item
 
 
 class _Finder:
