@@ -17,6 +17,7 @@ LAYERS = (
     ("korean", "readers", "demo"),
     ("backends", "scorers", "warehouse"),
     ("models", "benchmarks"),
+    ("drafts",),
     ("project",),
     ("pipeline",),
     ("results",),

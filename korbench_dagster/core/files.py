@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Listing files, and writing them so that a crash or a full disk never leaves half of one."""
 
 import os
 import uuid
@@ -10,12 +10,15 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from korbench_dagster.core.errors import KorbenchError
+
 # The repository's assets_sql/, which is installed inside the package. The GPU tests run without installing.
 _SQL_PACKAGE = "korbench_dagster.assets_sql"
 SQL_FOLDER = (
     Path(str(files(_SQL_PACKAGE))) if find_spec(_SQL_PACKAGE) else Path(__file__).parents[2] / "assets_sql"
 )
 PARTIAL_SUFFIX = ".partial"
+_MOST_FILES = 100_000
 
 
 @contextmanager
@@ -51,3 +54,24 @@ def is_locked(path: Path) -> bool:
             return False
     except Timeout:
         return True
+
+
+def files_below(folder: Path) -> list[str]:
+    """Sorted, relative and with forward slashes."""
+    names: list[str] = []
+    visited = set()
+    for parent, folders, held in os.walk(folder, followlinks=True):
+        real = Path(parent).resolve()
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(
+            name for name in folders if not name.startswith(".") and name != "korbench-databases"
+        )
+        names += [(Path(parent) / file).relative_to(folder).as_posix() for file in held]
+        if len(names) > _MOST_FILES:
+            raise KorbenchError(
+                f"{folder} holds over {_MOST_FILES:,} files. Set `path` to a folder of its own."
+            )
+    return sorted(names)

@@ -1,12 +1,12 @@
 """raw/<benchmark>: finding a benchmark's source files, and hashing them."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from korbench_dagster import demo
 from korbench_dagster.benchmarks.base import AnyBenchmark, Listing
 from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.files import files_below
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.pipeline import inputs
 from korbench_dagster.pipeline.downloads import download_of
@@ -18,15 +18,13 @@ from korbench_dagster.warehouse.store import Result
 if TYPE_CHECKING:
     from korbench_dagster.pipeline.work import Step, Work
 
-_MOST_FILES = 100_000
-
 
 def listing_of(project: Project, name: str) -> Listing:
     if download := download_of(project, name):
         return download.listing()
     path = project.workspace.resolve(project.benchmarks[name].settings.path)
     if path.is_dir():
-        return Listing(_files_below(path), path.joinpath, str(path), True, False)
+        return Listing(files_below(path), path.joinpath, str(path), True, False)
     if path.exists():
         return Listing([path.name], lambda _: path, str(path), True, True)
     raise KorbenchError(
@@ -87,23 +85,3 @@ def source_inputs(project: Project, name: str) -> inputs.Inputs:
         return {}
     revision = {"the source's revision": str(download.pinned_revision())}
     return download_settings(project.benchmarks[name]) | revision
-
-
-def _files_below(folder: Path) -> list[str]:
-    names: list[str] = []
-    visited = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        real = Path(parent).resolve()
-        if real in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(
-            name for name in folders if not name.startswith(".") and name != "korbench-databases"
-        )
-        names += [(Path(parent) / file).relative_to(folder).as_posix() for file in files]
-        if len(names) > _MOST_FILES:
-            raise KorbenchError(
-                f"{folder} holds over {_MOST_FILES:,} files. Set `path` to the benchmark's own folder."
-            )
-    return sorted(names)

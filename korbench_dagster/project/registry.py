@@ -1,4 +1,4 @@
-"""Benchmark types and back ends by name: built in, added by other packages, or a project's own."""
+"""Benchmark types, drafts and back ends by name: built in, added by other packages, or a project's own."""
 
 from dataclasses import replace
 from functools import cache
@@ -9,6 +9,7 @@ from typing import Any
 from korbench_dagster.backends.base import Backend
 from korbench_dagster.benchmarks.base import Benchmark
 from korbench_dagster.core.errors import KorbenchError, suggest
+from korbench_dagster.drafts.base import Draft
 from korbench_dagster.project.documents import parse_yaml, validate
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -39,6 +40,9 @@ _BUILT_IN = {
         "logickor": "judged.logickor:LogicKor",
         "komt_bench": "judged.komt_bench:KoMTBench",
         "kosimpleqa": "judged.kosimpleqa:KoSimpleQA",
+    },
+    "drafts": {
+        "translation": "translation:Translation",
     },
     "backends": {
         "transformers": "transformers.backend:TransformersBackend",
@@ -119,6 +123,11 @@ def _class_of(path: Path, content: bytes, root: Path | None) -> type[Benchmark[A
 
 def backend_class(name: str) -> type[Backend[Any]]:
     found: type[Backend[Any]] = _load("backends", "back end", name, Backend)
+    return found
+
+
+def draft_class(name: str) -> type[Draft[Any]]:
+    found: type[Draft[Any]] = _load("drafts", "type of draft", name, Draft)
     return found
 
 

@@ -1,0 +1,1 @@
+"""Making new benchmarks: the types of draft, and their review by people."""
