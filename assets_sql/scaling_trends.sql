@@ -1,7 +1,7 @@
--- A straight line through the scores in scaling, against the logarithm of size or of Korean tokens. One row per
+-- A straight line through the scores in scaling, against the logarithm of size or of tokens. One row per
 -- benchmark, shots, protocol and factor that varies. Models are the samples, and it shows no cause.
 --
--- @factor: parameters or korean_tokens.
+-- @factor: parameters, training_tokens or korean_tokens.
 -- @n_models: The models for which it is above 0.
 -- @slope: The change in the score for ten times as much.
 -- @ci_low: The lower end of the slope's 95% interval. NULL with fewer than three models.
@@ -13,7 +13,7 @@ WITH fits AS (
         regr_slope(value, log10(amount) ORDER BY model) AS slope,
         regr_sxx(value, log10(amount) ORDER BY model) AS sxx,
         regr_syy(value, log10(amount) ORDER BY model) AS syy
-    FROM (UNPIVOT scaling ON parameters, korean_tokens INTO NAME factor VALUE amount)
+    FROM (UNPIVOT scaling ON parameters, training_tokens, korean_tokens INTO NAME factor VALUE amount)
     WHERE amount > 0
     GROUP BY ALL
     HAVING min(amount) < max(amount)

@@ -24,10 +24,18 @@ class ModelMetadata(Settings):
     """Facts about a model for the analysis tables. They never affect its results."""
 
     parameters: float | None = None
+    training_tokens: float | None = None  # in all languages
     korean_tokens: float | None = None  # Korean pretraining tokens
     korean_focused: bool | None = None
     family: str | None = None  # checkpoints of one family form a curve
     step: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.training_tokens is None or self.training_tokens >= max(self.korean_tokens or 0, 0),
+            "training_tokens counts all languages, so it must be at least korean_tokens, and not below 0",
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -239,6 +239,7 @@ BASE_TABLES = {
             "model": _CELL["model"],
             "backend": ("VARCHAR", "How the model is reached."),
             "parameters": ("DOUBLE", "Its size."),
+            "training_tokens": ("DOUBLE", "Its training tokens, in all languages."),
             "korean_tokens": ("DOUBLE", "Its Korean pretraining tokens."),
             "korean_focused": ("BOOLEAN", "Korean-focused, as against multilingual."),
             "family": ("VARCHAR", "Checkpoints of one family form a curve."),

@@ -40,6 +40,33 @@ def test_trends_and_focus_agree_with_scipy():
     )
 
 
+def test_size_and_tokens_are_told_apart_as_by_least_squares():
+    sizes, tokens = np.array([1e8, 1e9, 3e9, 7e9, 7e10, 1e9]), np.array([1e11, 1e11, 2e12, 3e11, 2e12, 9e12])
+    rights = np.array([25, 38, 61, 46, 70, 66])
+    models = {f"m{k}": (rights[k], {"parameters": sizes[k], "training_tokens": tokens[k]}) for k in range(6)}
+    others = {"sized": (99, {"parameters": 1e9}), "zero": (1, {"parameters": 1e9, "training_tokens": 0})}
+    built = with_models(models | others).build("size_against_tokens", "scaling_trends")
+    design = np.column_stack([np.log10(sizes), np.log10(tokens), np.ones(6)])
+    slopes, (residual,), *_ = np.linalg.lstsq(design, rights / 100)
+    errors = np.sqrt(np.diag(np.linalg.inv(design.T @ design)) * residual / 3)
+    for row, slope, error in zip(
+        rows_of(built, "FROM size_against_tokens"), slopes[:2], errors[:2], strict=True
+    ):
+        assert (row["n_models"], row["slope"]) == (6, approx(slope))
+        assert (row["ci_low"], row["ci_high"]) == approx(stats.t.interval(0.95, 3, slope, error))
+    (alone,) = rows_of(built, "FROM scaling_trends WHERE factor = 'training_tokens'")
+    assert alone["slope"] == approx(stats.linregress(np.log10(tokens), rights / 100).slope)
+
+
+def test_size_and_tokens_that_grow_in_step_are_not_told_apart():
+    for tokens in (lambda size: 20 * size, lambda size: 3e11):
+        models = {
+            f"m{k}": (10 * k, {"parameters": size, "training_tokens": tokens(size)})
+            for k, size in enumerate([1e8, 3e8, 7e9, 13e9])
+        }
+        assert with_models(models).table("size_against_tokens") == []
+
+
 def test_one_model_of_each_kind_gives_a_difference_and_no_test():
     models = {"a": (60, {"korean_focused": True}), "b": (40, {"korean_focused": False})}
     (row,) = with_models(models).table("korean_focus")

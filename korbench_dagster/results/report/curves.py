@@ -24,7 +24,11 @@ from korbench_dagster.results.selection import Row
 
 _MOST_TICKS = 6
 _MOST_OPEN = 9  # With more charts than this, their block starts folded.
-_FACTORS = {"parameters": "parameters", "korean_tokens": "Korean pretraining tokens"}
+_FACTORS = {
+    "parameters": "parameters",
+    "training_tokens": "training tokens",
+    "korean_tokens": "Korean pretraining tokens",
+}
 
 
 def shot_curves(results: Results, boards: Sequence[Board], limits: Limits) -> Iterator[Charts]:
@@ -90,6 +94,12 @@ def scaling(results: Results, board: Board) -> Iterator[Charts]:
     notes = ["Numbers are ranks, and orange is a Korean-focused model. A trend shows no cause."] * bool(
         panels
     )
+    notes += [
+        f"Ten times the {_FACTORS[row['factor']]}, at the same "
+        f"{'training tokens' if row['factor'] == 'parameters' else 'size'}: "
+        f"{_estimate(row['slope'], row, board.top)}, over {row['n_models']} models."
+        for row in results.of_board("size_against_tokens", board)
+    ]
     notes += [
         f"Korean-focused models ({row['n_korean']}) against multilingual ones ({row['n_multilingual']}): "
         f"{_estimate(row['difference'], row, board.top)}. Sizes are not allowed for."

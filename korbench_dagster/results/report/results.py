@@ -42,6 +42,7 @@ READS = {
     "checkpoint_curves": "",
     "scaling": "",
     "scaling_trends": "",
+    "size_against_tokens": "",
     "korean_focus": "",
     "beside_published": "",
 }
