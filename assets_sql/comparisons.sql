@@ -7,7 +7,7 @@
 -- @difference: value_a minus value_b.
 -- @ci_low: The lower end of the difference's 95% interval, not adjusted for other tests.
 -- @ci_high: The upper end of that interval.
--- @p_value: Two-sided.
+-- @p_value: Two-sided, of this pair alone. No other model changes it.
 -- @p_adjusted: Holm's correction over all pairs with this benchmark, shots, protocol, subset and metric.
 -- @is_significant: Whether p_adjusted is below 0.05.
 -- @test: mcnemar_exact, paired_t, stratified_t for a macro mean, or sign where every question differs alike.
@@ -16,9 +16,11 @@
 -- @n_items: The questions that both were given.
 -- @n_a_better: For McNemar's test, the questions that only model_a got right.
 -- @n_b_better: For McNemar's test, the questions that only model_b got right.
+-- @is_significant_alone: Whether p_value is below 0.05: the verdict for a pair that was chosen beforehand.
 SELECT
     benchmark, shots_a AS shots, protocol, subset, metric, model_a, model_b,
     difference, ci_low, ci_high, p_value, p_adjusted, p_adjusted < 0.05 AS is_significant, test,
-    value_a, value_b, n_items, n_a_better, n_b_better, is_sample, is_limited, is_partial
+    value_a, value_b, n_items, n_a_better, n_b_better, is_sample, is_limited, is_partial,
+    std_error, p_value < 0.05 AS is_significant_alone
 FROM paired_tests
 WHERE model_a <> model_b

@@ -18,6 +18,7 @@
 -- @n_items: The questions that both cells were given.
 -- @n_a_better: For McNemar's test, the questions that only the first cell got right.
 -- @n_b_better: For McNemar's test, the questions that only the second cell got right.
+-- @std_error: The difference's standard error, with questions as the samples.
 WITH numbered_cells AS MATERIALIZED (
     SELECT *, row_number() OVER ()::INTEGER AS cell FROM current_cells
 ),
@@ -192,13 +193,15 @@ ranked AS (
         test, p_value, n_items,
         if(is_binary, only_a, NULL) AS n_a_better,
         if(is_binary, only_b, NULL) AS n_b_better,
-        a.is_sample, a.is_limited, a.is_partial,
+        a.is_sample, a.is_limited, a.is_partial, sqrt(variance) AS std_error,
         hash(a.benchmark, a.protocol, subset, metric, if(a.model = b.model, a.model, NULL), if(a.model = b.model, NULL, a.shots))
             AS family,
         p_value * count(*) OVER (PARTITION BY family ORDER BY p_value DESC) AS scaled
     FROM tested JOIN numbered_cells a ON a.cell = cell_a JOIN numbered_cells b ON b.cell = cell_b
 )
 
-SELECT * EXCLUDE (family, scaled), least(1, max(scaled) OVER (PARTITION BY family ORDER BY p_value)) AS p_adjusted
+SELECT
+    * EXCLUDE (family, scaled, std_error),
+    least(1, max(scaled) OVER (PARTITION BY family ORDER BY p_value)) AS p_adjusted, std_error
 FROM ranked
 ORDER BY benchmark, protocol, metric, subset, model_a, model_b, shots_a, shots_b

@@ -74,6 +74,7 @@ def test_wordings_are_paired_by_question():
     for row in rows:
         assert (row["test"], row["n_items"], row["n_a_better"]) == ("paired_t", 50, None)
         assert row["p_value"] == approx(expected.pvalue)
+        assert row["difference"] / row["std_error"] == approx(expected.statistic)
         assert interval(row) == approx(tuple(expected.confidence_interval()))
 
 

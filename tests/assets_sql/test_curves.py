@@ -90,3 +90,20 @@ def test_checkpoints_follow_their_step_and_count_once_in_scaling():
     ]
     assert rows[1]["p_adjusted"] < 0.001 < rows[2]["p_adjusted"]
     assert built.sql("SELECT model FROM scaling").fetchall() == [("step1000",)]
+
+
+def test_more_checkpoints_leave_a_changes_own_test_alone():
+    def drop(others):
+        rights = {90: 60, 100: 52} | dict.fromkeys(others, 56)
+        models = {f"step{step}": (right, {"family": "run", "step": step}) for step, right in rights.items()}
+        return with_models(models).table("checkpoint_curves", "step IN (100, 200)")
+
+    (alone,), (crowded, rise) = drop([]), drop([200, 300, 400])
+    assert (alone["p_value"], crowded["p_value"]) == approx((2 / 2**8, 2 / 2**8))
+    assert (alone["is_significant"], crowded["is_significant"], crowded["is_significant_alone"]) == (
+        True,
+        False,
+        True,
+    )
+    assert crowded["change_low"] < crowded["change"] < crowded["change_high"] < 0
+    assert -0.01 < rise["change_low"] < rise["change"] < rise["change_high"]
