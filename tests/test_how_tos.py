@@ -33,6 +33,7 @@ def run(command, folder, packages):
     [
         ("own-benchmarks.md", "Add a file"),
         ("own-benchmarks.md", "Build a vocabulary test"),
+        ("own-benchmarks.md", "Ask for loan words or standard terms"),
         ("declared-benchmarks.md", "Write a declaration"),
         ("short-answers.md", "Add short-answer questions"),
         ("judges.md", "Replay saved verdicts"),

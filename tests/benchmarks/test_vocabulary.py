@@ -59,6 +59,38 @@ def test_no_wrong_option_is_also_right(tmp_path):
     assert "배" not in items[2].choices
 
 
+@pytest.mark.parametrize(
+    ("task", "header", "question"),
+    [
+        ("loan_words", ("다듬을 말", "다듬은 말"), "리플의 순화어로 알맞은 것은?"),
+        (
+            "standard_nomenclature",
+            ("대상 용어", "표준화 용어"),
+            "리플의 올바른 표준 전문 용어로 알맞은 것은?",
+        ),
+    ],
+)
+def test_a_term_is_asked_once_with_no_other_right_word(tmp_path, task, header, question):
+    entries = [
+        ["리플", "댓글, 덧글"],
+        ["리플", "답글"],
+        ["코멘트", "댓글"],
+        ["헤더", "머리글(제목, 날짜)"],
+        ["덧글", "붙임글"],
+        ["네티즌", "누리꾼"],
+    ]
+    path = write(tmp_path, "terms.csv", delimited([header, *entries]))
+    benchmark, items = load(Vocabulary, path, task=task, options=4)
+    by_term = {item.item_id.removeprefix("default/"): item for item in items}
+    assert {term: item.choices[item.gold] for term, item in by_term.items()} == {
+        "리플": "댓글",
+        **dict(entries[2:]),
+    }
+    assert wrong_options(by_term["리플"]) == {"머리글(제목, 날짜)", "붙임글", "누리꾼"}
+    assert "덧글" not in by_term["덧글"].choices
+    assert question in benchmark.prompt(by_term["리플"], "label", 0)
+
+
 @pytest.mark.parametrize(("count", "options"), [(5, 5), (23, 4), (101, 2), (99, 10)])
 def test_gold_positions_are_balanced(tmp_path, count, options):
     golds = Counter(item.gold for item in build(tmp_path, made_up(count), options=options))

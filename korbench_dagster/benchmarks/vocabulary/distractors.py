@@ -29,6 +29,8 @@ def nearest_words(
     sharing: dict[str, list[int]] = defaultdict(list)
     for word, definition in zip(words, definitions, strict=True):
         sharing[_identity(definition)].append(index_of[_identity(word)])
+    for definition in sharing.keys() & index_of.keys():  # It would only repeat the question.
+        sharing[definition].append(index_of[definition])
     right_answers = {definition: np.array(indices) for definition, indices in sharing.items()}
     draws = np.array([_draw(seed, "candidate", word) for word in candidates], dtype=np.uint64)
 
