@@ -1,28 +1,35 @@
 """Reading which option a reply picks."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from korbench_dagster.korean.answers import phrases
-from korbench_dagster.korean.answers.claims import Force, find_claims
+from korbench_dagster.korean.answers.claims import find_claims, find_closing
 from korbench_dagster.korean.answers.cleaning import (
     MARKED_ANSWER_CUE,
     final_text,
     json_answer,
     part_numbers,
     plain,
+    without_afterword,
 )
-from korbench_dagster.korean.answers.closing import find_closing, without_afterword
 from korbench_dagster.korean.answers.labels import family_of
 from korbench_dagster.korean.answers.mentions import Mention, find_mentions
 from korbench_dagster.korean.answers.rewordings import find_rewording
 from korbench_dagster.korean.answers.settling import settle
+from korbench_dagster.korean.answers.stances import find_stances
 
 
 class Reading(NamedTuple):
     choice: int | None  # index into the options
     refused: bool = False  # it picks none because the model or its provider declined
+
+
+class _Pick(NamedTuple):
+    choice: int
+    is_firm: bool = True  # given as the answer, and not as a guess or in passing
 
 
 def extract_choice(
@@ -45,13 +52,13 @@ def extract_choice(
     reply = part_numbers(plain(reply), options)
     names = [plain(unicodedata.normalize("NFC", label)) for label in labels]
     # A base model answers and then makes up the next question, whose answer is not ours.
-    new_question = phrases.NEW_QUESTION.search(reply)
-    choice = _read(reply[: new_question.start()].rstrip(), options, names, False) if new_question else None
-    if choice is None:
-        choice = _read(reply, options, names, cut_off)
-    if choice is None and not all(map(family_of, names)):  # Words, such as True, are found as texts are.
-        choice = _read(reply, names, (), cut_off)
-    return Reading(choice, choice is None and bool(phrases.REFUSES.search(reply)))
+    question = phrases.NEW_QUESTION.search(reply)
+    first = _read(reply[: question.start()].rstrip(), options, names, False) if question else None
+    is_settled = question and first and (first.is_firm or not _may_restate(question, options))
+    pick = first if is_settled else _read(reply, options, names, cut_off) or first
+    if not pick and not all(map(family_of, names)):  # Words, such as True, are found as texts are.
+        pick = _read(reply, names, (), cut_off)
+    return Reading(pick.choice) if pick else Reading(None, bool(phrases.REFUSES.search(reply)))
 
 
 def _exact(reply: str, choices: Sequence[str], labels: Sequence[str], cut_off: bool) -> int | None:
@@ -64,23 +71,32 @@ def _exact(reply: str, choices: Sequence[str], labels: Sequence[str], cut_off: b
     return None
 
 
-def _read(reply: str, options: Sequence[str], labels: Sequence[str], cut_off: bool) -> int | None:
+def _may_restate(question: re.Match[str], options: Sequence[str]) -> bool:
+    """Not if it has options of its own, or a scale, which every question of a survey has."""
+    if not question["heading"] or any(find_stances(options[0], options)):
+        return False
+    listed = phrases.LISTS_OPTIONS.match(question.string, question.end())
+    return not listed or question.string.startswith(options[0], listed.end())
+
+
+def _read(reply: str, options: Sequence[str], labels: Sequence[str], cut_off: bool) -> _Pick | None:
     reply = without_afterword(reply)
     closing = None if cut_off else find_closing(reply, options, labels)
-    if closing and not (closing.is_bare_number or closing.paired):
-        return closing.choice
+    if closing and closing.choice is not None and not (closing.is_bare_number or closing.paired):
+        return _Pick(closing.choice)
     mentions = find_mentions(reply, options, labels)
     marked = reply.rfind(MARKED_ANSWER_CUE)
     names_one = any(m.start > marked and (m.choice is not None or m.quoted) for m in mentions)
     if not names_one and (reworded := find_rewording(reply, options, cut_off=cut_off)) is not None:
-        return reworded
+        return _Pick(reworded)
     if cut_off and mentions and _may_go_on(reply, mentions[-1], options, labels):
         mentions.pop()
     claims = list(find_claims(reply, mentions, cut_off=cut_off))
-    # A number may be a result, and a label with its text one more remark, so these yield to a plain answer.
-    if closing and not any(claim.force == Force.DECLARED or claim.mention.start == 0 for claim in claims):
-        return closing.choice
-    return settle(reply, claims)
+    is_firm = any(claim.is_firm for claim in claims)
+    # A closing number may be a result, and a label with its text one more remark or entry.
+    is_entry = closing and closing.paired and any(mention.listed for mention in mentions[-1:])
+    choice = closing.choice if closing and not (is_firm or is_entry) else settle(reply, claims)
+    return None if choice is None else _Pick(choice, is_firm)
 
 
 def _may_go_on(reply: str, last: Mention, options: Sequence[str], labels: Sequence[str]) -> bool:

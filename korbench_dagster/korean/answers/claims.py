@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from korbench_dagster.korean.answers import phrases
-from korbench_dagster.korean.answers.mentions import Mention, starts_line
+from korbench_dagster.korean.answers.mentions import Mention, find_mentions, starts_line
 
 _CONTEXT = 160  # characters looked at on either side of a mention
 # Any sentence may end in one of these, as in "...을 이르는 말입니다", even where it is an option too.
@@ -30,6 +30,25 @@ class Claim(NamedTuple):
     force: Force
     sentence: str  # what its sentence says before it
     is_rival: bool = False  # it is put beside the answer, not in its place: "3번도 맞습니다"
+    is_firm: bool = False  # it is declared, or opens the reply as no mere guess
+
+
+def find_closing(text: str, options: Sequence[str], labels: Sequence[str]) -> Mention | None:
+    """A label alone on the last line. Only the line above is read with it, so no reasoning can disturb it."""
+    body, _, line = text.rpartition("\n")
+    above = body.rstrip().rpartition("\n")[2][-_CONTEXT:]
+    ending = above + text[len(body.rstrip()) :]
+    mentions = find_mentions(ending, options, labels) if body and len(line) <= 3 * _CONTEXT else []
+    if not mentions or mentions[-1].start != len(ending) - len(line):
+        return None
+    closing, near = mentions[-1], above[-phrases.CUE_CONTEXT :] + "\n"
+    rest = phrases.ENDS_SENTENCE.match(ending, closing.end)
+    is_label = closing.label and (closing.label.native or not closing.is_bare_number)
+    # After a colon it is whatever that line announced.
+    is_announced = above.endswith(":") and not phrases.ANSWER_CUE.search(near)
+    is_denied = not above.endswith(".") and phrases.DENIED_BEFORE.search(near)
+    is_alone = rest and not ending[rest.end() :].strip(".!")
+    return closing if is_label and is_alone and not (is_announced or is_denied) else None
 
 
 def find_claims(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> Iterator[Claim]:
@@ -38,10 +57,6 @@ def find_claims(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> Ite
     names_no_option = any(cue.end() not in starts for cue in phrases.ANSWER_FOLLOWS.finditer(text))
     declines = bool(phrases.REFUSES.search(text) or phrases.NO_OPTION_FITS.search(text))
     reluctant = declines or names_no_option
-    # "2번은 맞습니다" picks it only if the others are wrong: the question may ask for the false one.
-    one_is_true = len(phrases.CALLED_TRUE.findall(text)) <= 1 and (
-        len(mentions) == 1 or len(phrases.CALLED_FALSE.findall(text)) > 1
-    )
     seeks_false = bool(phrases.SEEKS_FALSE.search(text))
     breaks_off = cut_off or ("\n" in text and bool(phrases.BREAKS_OFF.search(text[-20:])))
     in_list_until, last_line = 0, text.rfind("\n")
@@ -66,7 +81,8 @@ def find_claims(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> Ite
                 force = Force.IMPLIED
             if force and force < Force.DECLARED:
                 is_in_entry = force <= Force.STATED and mention.start < in_list_until
-                is_topic = phrases.TOPIC.match(text, mention.end) and not one_is_true
+                # "2번은 맞습니다" among other options picks none: the question may ask for the false one.
+                is_topic = len(mentions) > 1 and phrases.TOPIC.match(text, mention.end)
                 # Working passes through values that are options too.
                 is_step = cut_off or (
                     breaks_off and text[mention.start].isdecimal() and mention.end < last_line
@@ -75,7 +91,8 @@ def find_claims(text: str, mentions: Sequence[Mention], *, cut_off: bool) -> Ite
                     continue
         if force is None or (cut_off and (force in _WEAK or _is_unfinished(text, mention))):
             continue
-        yield Claim(mention, force, sentence, is_rival=bool(phrases.ALSO.match(text, mention.end)))
+        is_firm = force == Force.DECLARED or not (mention.start or phrases.HEDGED.match(text, mention.end))
+        yield Claim(mention, force, sentence, bool(phrases.ALSO.match(text, mention.end)), is_firm)
 
 
 def _verdict_in_list(line: str, text: str, mention: Mention) -> Force | None:
@@ -91,14 +108,10 @@ def _opens(text: str, mention: Mention, following: Mention | None, wary: bool) -
     end = mention.end
     if phrases.DENIED_AFTER.match(text, end) or phrases.CALLED_ANSWER.match(text, end):
         return False
-    finished = bool(phrases.ENDS_SENTENCE.match(text, end)) and (
-        mention.paired or text[end : end + 2] != ". "
-    )
-    if following and not following.listed and following.choice != mention.choice:
-        next_line = text[end : following.start] in ("\n", ".\n", "\n\n")
-        if next_line and phrases.ENDS_LINE.match(text, following.end):
-            return False
-    if finished:
+    rival = following if following and not following.listed and following.choice != mention.choice else None
+    if rival and text[end : rival.start].strip(".").isspace() and phrases.ENDS_LINE.match(text, rival.end):
+        return False
+    if phrases.ENDS_SENTENCE.match(text, end) and (mention.paired or text[end : end + 2] != ". "):
         return True
     if phrases.FIRST_STEP.match(text, end) or (following and _leads_into(text, mention, following)):
         return False

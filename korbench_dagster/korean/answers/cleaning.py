@@ -45,6 +45,14 @@ _NOTATION = (
     (re.compile(r"(?<![\w)] )(?<![\w)])–(?=\d)"), "-"),
     (re.compile(r"(?<=\d),(?=\d{3}(?!\d))"), ""),
 )
+_EQUATION_TAG = re.compile(  # x + y = 3 ... (1)
+    r"([=≤≥<>][^\n가-힣→]{1,50})(?:\.{2}|[…⋯·—]|--|\\q?quad|\\cdots|\\tag) ?(?:\([\dㄱ-ㅎ]\)|[①-⑨㉠-㉣])$"
+)
+_AFTERWORD = re.compile(
+    r"[-=_─]{3,}|(?:\((?:참고|note)|※).{0,200}|이상입니다\.?|감사합니다[.!]?"
+    r"|(?:도움이 되|I hope|hope this|let me know).{0,60}",
+    re.IGNORECASE,
+)
 _STRUCK_OUT = re.compile(r"~~[^~\n]{1,200}~~")
 _LINE_BREAK = re.compile(r"\r\n?|<br ?/?>|</(?:p|li|div|h\d)>")
 _DECORATION = re.compile(
@@ -107,8 +115,17 @@ def plain(text: str) -> str:
     text = spell_out_marked_answers(text)
     text = _DECORATION.sub("", _LINE_BREAK.sub("\n", _STRUCK_OUT.sub("", text)))
     text = _DOUBLE_BRACKETS.sub(r"(\1\2\3)", text)
-    lines = (_without_table(" ".join(line.split())) for line in text.split("\n"))
+    lines = (_EQUATION_TAG.sub(r"\1", _without_table(" ".join(line.split()))) for line in text.split("\n"))
     return re.sub(r"\n{3,}", "\n\n", _LINE_MARKS.sub("", "\n".join(lines))).strip()
+
+
+def without_afterword(text: str) -> str:
+    """Without the rule, note or farewell that may follow an answer."""
+    for _round in range(3):
+        body, _, line = text.rpartition("\n")
+        if body and _AFTERWORD.fullmatch(line):
+            text = body.rstrip()
+    return text
 
 
 def part_numbers(text: str, options: Sequence[str]) -> str:

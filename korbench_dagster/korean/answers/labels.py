@@ -22,6 +22,7 @@ _ALPHABETS = {
     "circled syllable": "㉮㉯㉰㉱㉲㉳㉴㉵㉶㉷",
 }
 _SYMBOLS = {symbol: (family, n) for family, symbols in _ALPHABETS.items() for n, symbol in enumerate(symbols)}
+_CIRCLED = frozenset(symbol for symbol, (family, _) in _SYMBOLS.items() if family.startswith("circled"))
 _ORDINALS = {
     word: n
     for words in (
@@ -44,10 +45,15 @@ _LABEL = re.compile(
     rf"(?P<counter>(?:번| 번(?={WORD_END}))(?: ?{_NOUN})?"
     rf"|(?<=[A-J)]) ?{_NOUN}(?={WORD_END})(?! ?\(?[A-J\d]))?"
 )
-_PART_OF_MORE = re.compile(r"[.:/]\d|,\d{3}|[-.&'][A-Za-z\d]|[%°^+=]| [-+×÷/=<>] ?[\d(]")
-_ENDS_MORE = re.compile(
-    r"(?:\d[.:/]|[A-Za-z\d][-&']|[A-Za-z]\.|[-+×÷^]|(?<![a-z]{2})=|[\d)] [-+×÷/=] |\b[a-z] = )\Z"
+_PART_OF_MORE = re.compile(
+    r"[.:/]\d|,\d{3}|[-.&'][A-Za-z\d]|[%°^+]| [-+×÷/<>] ?[\d(]"
+    r"|(?:\(\w{1,6}\))? ?[=≈×÷≤≥∪∩](?! ?[가-힣])|\([\da-z+-]{1,6}, ?[\da-z+-]{1,6}\)"  # A = 3r, C(4,2)
 )
+_ENDS_MORE = re.compile(
+    r"(?:\d[.:/]|[A-Za-z\d][-&']|[A-Za-z]\.|[-+×÷^]|(?<![a-z]{2})=|[\d)] [-+×÷/=] |\b[a-z] = "
+    r"|\b[A-Za-z]\((?:\w{1,2}, ?)?)\Z"
+)
+_AFTER_LETTER = re.compile(r"(?<![A-Za-z])[A-J](?:[).:]? |:)\Z")  # Then a number is its value: C) 40 mm
 _QUANTITY = re.compile(
     rf" (?:년|월|일|개|가지|명|세기|시간|분|초|원|배|회|차|위|점|살|단계|종류|퍼센트){WORD_END}"
     r"| (?!(?:is|was|because|since|as|and|or|seems|would|looks|fits|but|not|being)\b|isn't)[a-z]"
@@ -101,18 +107,17 @@ def find_labels(text: str, options: Sequence[str], labels: Sequence[str]) -> Ite
         symbol = match["inside"] or match["symbol"]
         family, position = _place(symbol)
         named = bool(match["noun"] or match["counter"])
-        marked = named or bool(match["bracket"] or match["close"]) or family.startswith("circled")
+        marked = named or bool(match["bracket"] or match["close"]) or symbol in _CIRCLED
         if family == native:
             position = given.get(symbol.upper(), len(options))
         if family in taken and not match["counter"] and (family in ambiguous or not _is_set_apart(match)):
             continue
-        if family == "letter" and _is_far(symbol, options) and symbol.upper() not in given:
-            continue
-        if _is_label(match, family, marked, family == native):
+        if family == "letter" and _place(symbol)[1] >= max(len(options), 8) and symbol.upper() not in given:
+            continue  # too late in the alphabet for a label, like the marks O and X
+        own_text = options[position] if family == "letter" and position < len(options) else None
+        is_given = own_text and text.startswith((f"={own_text}", f" = {own_text}"), match.end())  # B = 18
+        if is_given or _is_label(match, family, marked, family == native):
             yield Label(match.start(), match.end(), position, family, marked, family == native)
-
-
-_CIRCLED = frozenset(symbol for symbol, (family, _) in _SYMBOLS.items() if family.startswith("circled"))
 
 
 def _place(symbol: str) -> tuple[str, int]:
@@ -126,11 +131,6 @@ def _is_set_apart(match: re.Match[str]) -> bool:
         return bool(ENDS_LINE.match(text, end))
     is_subject = BEGINS_CLAUSE.match(text, end) or text[end : end + 1] in ("와", "과")
     return not is_subject and bool(ANSWER_CUE.search(text[max(start - CUE_CONTEXT, 0) : start]))
-
-
-def _is_far(letter: str, options: Sequence[str]) -> bool:
-    """Whether it is too late in the alphabet to be meant as a label, like the marks O and X."""
-    return _place(letter)[1] >= max(len(options), 8)
 
 
 def _families_inside(options: Sequence[str]) -> set[str]:
@@ -158,9 +158,9 @@ def _is_symbol_in_option(match: re.Match[str]) -> bool:
 def _is_label(match: re.Match[str], family: str, marked: bool, native: bool) -> bool:
     """Tells a label from a quantity, an article, an initial or a syllable of a word."""
     text, start, end = match.string, match.start(), match.end()
-    if match["bracket"] or family.startswith("circled"):
-        return not (start and text[start - 1].isascii() and text[start - 1].islower())  # f(2)
-    before = text[max(start - 6, 0) : start]
+    before = text[max(start - 7, 0) : start]
+    if match["bracket"] or match["symbol"] in _CIRCLED:
+        return not re.search(r"[a-zP]\Z", before)  # f(2), P(A)
     if not match["noun"] and (_ENDS_MORE.search(before) or _joins_a_word(before, family)):
         return False
     if marked and not (family == "syllable" and match["noun"] and not _STANDS_ALONE.match(text, end)):
@@ -174,6 +174,8 @@ def _is_label(match: re.Match[str], family: str, marked: bool, native: bool) -> 
         return bool(_STANDS_ALONE.match(text, end)) or (
             native and family == "syllable" and text[end] in ",가와"
         )
+    if family == "number" and _AFTER_LETTER.search(before):
+        return False
     return not ((family == "number" or symbol in "AI") and _QUANTITY.match(text, end))
 
 

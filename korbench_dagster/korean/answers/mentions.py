@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 
 from korbench_dagster.korean.answers import phrases
 from korbench_dagster.korean.answers.labels import Label, find_labels
@@ -14,13 +14,10 @@ _JOINING = re.compile(
     r"(?:\.|입니다\.(?= (?:아니면|또는|혹은)))? ?"
     r"(?:[,/&~·+→]|->|뿐만? ?아니라"
     r"|,? ?(?:와|과|및|또는|혹은|내지|이나|나|이랑|랑|하고|이거나|거나|아니면|그리고|부터"
-    r"|and|or|to|vs\.?|and/or|or maybe|or possibly)|\((?:또는|혹은|or))?,? ?",
+    r"|and|or|to|vs\.?|and/or|or maybe|or possibly)|\((?:또는|혹은|or))?,?\s?",
     re.IGNORECASE,
 )
 _LOOSE_JOINING = re.compile(r"(?:이고|이며|;| ?\|),? ?|,? (?:어쩌면|아마도?) ")
-_OPERATION = re.compile(r"\([\da-z+-]{1,6}, ?[\da-z+-]{1,6}\)|(?:\(\w{1,6}\))? ?[=≈×÷≤≥∪∩] ?(?! |정답|오답)")
-_AMONG_ARGUMENTS = re.compile(r"(?<![A-Za-z])[A-Za-z]\((?:[\da-z]{1,4}, ?)?\Z")
-_EQUATION = re.compile(r"[=≤≥<>][^\n가-힣→]{1,50}(?:\.{2}|[…⋯·—]|--|\\q?quad|\\cdots|\\tag) ?\Z")
 _LIST_ENDS = re.compile(
     r"(?:다른|나머지|오답|other|incorrect|wrong)[^\n]{0,40}\n+$"
     r"|\n(?:해설|이유|설명|풀이|explanation|(?:최종 )?(?:정답|답변?)|(?:final )?answer):?\n+$",
@@ -46,13 +43,9 @@ class Mention:
 
 def find_mentions(text: str, options: Sequence[str], labels: Sequence[str]) -> list[Mention]:
     quotations = find_quotations(text, options)
-    found = list(_singles(list(find_labels(text, options, labels)), quotations, len(options)))
     mentions: list[Mention] = []
-    for mention, following in zip_longest(found, found[1:]):
-        last = mentions[-1] if mentions else None
-        if _is_in_formula(mention, following, text):
-            continue
-        if not (last and (_is_value_of(last, mention, text) or _pair(last, mention, text))):
+    for mention in _singles(list(find_labels(text, options, labels)), quotations, len(options)):
+        if not (mentions and _pair(mentions[-1], mention, text)):
             mentions.append(mention)
     _mark_lists(mentions, text)
     _prefer_result(mentions, quotations, text)
@@ -84,26 +77,6 @@ def _singles(labels: list[Label], quotations: list[Quotation], count: int) -> It
             yield mention
 
 
-def _is_value_of(first: Mention, second: Mention, text: str) -> bool:
-    """Whether a number after a letter is that option's value in a form of the reply's own: 'C) 40㎜'."""
-    is_letter = first.label is not None and first.label.family == "letter" and not first.paired
-    is_number = second.is_bare_number and not second.quoted
-    return is_letter and is_number and text[first.end : second.start] in (" ", ": ", ". ", ":")
-
-
-def _is_in_formula(mention: Mention, following: Mention | None, text: str) -> bool:
-    """Whether a label is a variable, a function or an equation's tag: 'A = 3r', 'C(4,2)', 'x = y ... (1)'."""
-    if mention.label is None or mention.quoted:
-        return False
-    if mention.label.family == "letter":
-        gives_text = following and mention.choice in following.quoted and following.start - mention.end <= 3
-        return bool(_OPERATION.match(text, mention.end)) and not gives_text  # "B = 부산"
-    if _AMONG_ARGUMENTS.search(text[max(mention.start - 12, 0) : mention.start]):
-        return True
-    is_tag = text[mention.start] in "(①②③④⑤㉠㉡㉢㉣" and phrases.ENDS_LINE.match(text, mention.end)
-    return bool(is_tag and _EQUATION.search(text[max(mention.start - 80, 0) : mention.start]))
-
-
 def _pair(first: Mention, second: Mention, text: str) -> bool:
     """Makes `first` take in `second` where the two name one option, as in '2. 부산' and '부산 (B)'."""
     gap = text[first.end : second.start]
@@ -113,7 +86,9 @@ def _pair(first: Mention, second: Mention, text: str) -> bool:
         first.choice = first.label.position
     elif second.label and not first.label and second.label.position in first.quoted and gap.strip() != ",":
         first.choice, first.label = second.label.position, second.label
-    elif gap == ". " and text[first.start : first.end] in {str(position + 1) for position in second.quoted}:
+    elif gap == ". " and text[first.start : min(first.end, first.start + 3)] in {
+        str(position + 1) for position in second.quoted
+    }:
         first.choice = int(text[first.start : first.end]) - 1  # "2. 5", where 2 is an option too
     elif first.choice is None or first.choice != second.choice:
         if not _contradict(first, second, gap, text):
@@ -144,10 +119,6 @@ def _prefer_result(mentions: list[Mention], quotations: list[Quotation], text: s
 
 def _mark_lists(mentions: list[Mention], text: str) -> None:
     """Finds runs of entries that name one option after another in the same style."""
-    for first, second in pairwise(mentions):
-        side_by_side = text[first.end : second.start] in (" ", ", ", " / ", ". ")
-        if first.paired and second.paired and side_by_side and _follows(first, second, text):
-            first.listed = second.listed = True
     entries = [mention for mention in mentions if starts_line(text, mention.start)]
     if entries and _begins_walk(entries[0], text):
         entries[0].listed = True
@@ -160,7 +131,7 @@ def _mark_lists(mentions: list[Mention], text: str) -> None:
 def _begins_walk(entry: Mention, text: str) -> bool:
     """Whether the first option heads a list that the reply announced, or broke off in."""
     before = text[max(entry.start - 2 * phrases.CUE_CONTEXT, 0) : entry.start]
-    if entry.choice != 0 or not entry.label or not before or phrases.ANSWER_CUE.search(before):
+    if entry.choice != 0 or not before or phrases.ANSWER_CUE.search(before):
         return False
     is_heading = entry.paired or not phrases.ENDS_SENTENCE.match(text, entry.end)
     breaks_off = text.find("\n", entry.end) > 0 and phrases.BREAKS_OFF.search(text[-20:])
@@ -196,10 +167,14 @@ def _is_alternative(first: Mention, second: Mention, text: str) -> bool:
     gap = text[first.end : second.start]
     if _LOOSE_JOINING.fullmatch(gap):
         return bool(phrases.ENDS_SENTENCE.match(text, second.end))
-    if gap == "\n":
-        are_bare = not (first.quoted or second.quoted or first.listed)
-        return are_bare and first.choice != second.choice and bool(phrases.ENDS_LINE.match(text, second.end))
-    if gap == ". " or not _JOINING.fullmatch(gap):
+    if gap in ("\n", ".\n", "\n\n"):  # One pick below another, in the same style.
+        before = text[max(first.start - phrases.CUE_CONTEXT, 0) : first.start]
+        is_pick = starts_line(text, first.start) or (gap == "\n" and phrases.ANSWER_CUE.search(before))
+        is_other = (
+            first.choice != second.choice and len({(not m.label, not m.quoted) for m in (first, second)}) == 1
+        )
+        return bool(is_pick and is_other and phrases.ENDS_LINE.match(text, second.end))
+    if not _JOINING.fullmatch(gap) or (gap == ". " and not (first.paired and second.paired)):
         return False
     if gap.strip(" .,") or not phrases.BEGINS_CLAUSE.match(text, second.end):
         return True

@@ -173,8 +173,6 @@ AFFIRMS = _any(
     r"|착각|오해|쉽|했|던|거나|나 |랑)"
     r"[^.?\n]){0,25}(?:[.!\n]|$))"
 )
-CALLED_TRUE = _any(r"맞습니다|맞[다음고]|(?:맞는|옳은|올바른|정확한) |옳[습다고]|사실입니다|적절[합하]니?다")
-CALLED_FALSE = _any(r"틀[렸린립림]|옳지 않|맞지 않|적절하지 않|부적절|오답|아닙니다|잘못된")
 TOPIC = _any(rf"{_ASIDE}[은는도](?!\w)")
 RECONSIDERS = _any(
     r"다시 ?(?:보|생각|확인|검토|읽|계산|살펴)"
@@ -229,16 +227,15 @@ WALKS_THROUGH = _any(
     r"\beach (?:option|choice|statement)|one by one",
 )
 BREAKS_OFF = _before(r"[\w,:=+×({^\\-](?<![다요죠음함임됨님림답])")
-AFTERWORD = _any(
-    r"[-=_─]{3,}|(?:\((?:참고|note)|※).{0,200}|이상입니다\.?|감사합니다[.!]?",
-    r"(?:도움이 되|I hope|hope this|let me know).{0,60}",
-)
-AWAITS_MORE = _before(r"(?:,|또는|혹은|아니면|그리고|및|\b(?:and|or))\n")
+HEDGED = _any(r"[^.\n]{0,12}(?:같[다아습은네]|듯|[일을] [것거겁]|아닐까|보[입인여]|추[측정]|I guess)")
 
 NEW_QUESTION = re.compile(
-    r"\n(?:(?:질문|문제|지시문|Question|Q) ?(?:\d{0,2} ?:|\d{1,2}\.)|다음 질문을 읽고"
-    r"|(?:[Uu]ser|Human|사용자)[:\n]"
+    r"\n(?:(?P<heading>(?:질문|문제|Question) ?:)|(?:질문|문제|지시문|Question|Q) ?(?:\d{0,2} ?:|\d{1,2}\.)"
+    r"|다음 질문을 읽고|(?:[Uu]ser|Human|사용자)[:\n]"
     r"|\n[^\n]{1,200}(?:(?<!답)[은는]|(?:무엇|누구|어디|언제)인가)\?\n+(?:\(?[1A][.)]|①|정답 ?:))"
+)
+LISTS_OPTIONS = _any(
+    r"\s?[^\n]{1,300}\n+(?:(?:선택지|보기) ?:?\s+)?(?:\(?[1A][.:)]|①)(?! ?(?:먼저|우선|first)) ?"
 )
 ANSWER_FOLLOWS = _any(r"정답 ?:\s*|정답은 (?=\w{1,20}입니다)")
 NO_OPTION_FITS = _any(
