@@ -15,7 +15,7 @@ from filelock import FileLock
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import is_locked, write_atomically
 from korbench_dagster.core.hashing import fingerprint
-from korbench_dagster.defs.internals import NO_COMPUTE_LOGS, SETTINGS_ERRORS, EventLog, location_of
+from korbench_dagster.defs.internals import NO_COMPUTE_LOGS, SETTINGS_ERRORS, location_of, storage_settings
 from korbench_dagster.project import Project
 
 LOCATION = "korbench"
@@ -37,9 +37,9 @@ def dagster_home(project: Project) -> Path:
         project.root / "dagster.yaml",
         _plainly_named(project.store.folder / "dagster") / "dagster.yaml",
     )
-    settings = _default_settings(file.parent) | _own_settings(own)
-    if "storage" in settings:
-        del settings["event_log_storage"]  # Dagster takes one or the other.
+    settings = _default_settings() | _own_settings(own)
+    if "storage" not in settings:  # Dagster takes either that or its parts.
+        settings = storage_settings(file.parent) | settings
     content = yaml.safe_dump(settings).encode()
     if not file.is_file() or file.read_bytes() != content:
         write_atomically(file, content)
@@ -144,18 +144,13 @@ def _explain_unusable(project: Project, home: Path, error: Exception) -> str | N
     return None
 
 
-def _default_settings(home: Path) -> dict[str, Any]:
+def _default_settings() -> dict[str, Any]:
     return {
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
         "python_logs": {"python_log_level": "INFO"},  # Or every event of a run is printed, too.
         # Capturing a step's output would swallow the progress bars.
         "compute_logs": NO_COMPUTE_LOGS,
-        "event_log_storage": {
-            "module": EventLog.__module__,
-            "class": EventLog.__name__,
-            "config": {"base_dir": str(home / "history")},
-        },
         "code_servers": {"local_startup_timeout": PATIENCE_SECONDS, "reload_timeout": PATIENCE_SECONDS},
         "run_coordinator": {"module": "korbench_dagster.defs.queueing", "class": "LaneCoordinator"},
     }

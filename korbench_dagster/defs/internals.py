@@ -6,8 +6,10 @@ pyproject.toml admits only the versions of Dagster on which those tests have pas
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import dagster as dg
 import sqlalchemy
@@ -21,6 +23,15 @@ from dagster._core.definitions.data_version import (
 )
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlPollingEventWatcher
+from dagster._core.storage.event_log import migration as event_migration
+from dagster._core.storage.event_log.schema import SqlEventLogStorageMetadata
+from dagster._core.storage.runs import SqliteRunStorage
+from dagster._core.storage.runs import migration as run_migration
+from dagster._core.storage.runs.schema import RunStorageSqlMetadata
+from dagster._core.storage.schedules import SqliteScheduleStorage
+from dagster._core.storage.schedules import migration as tick_migration
+from dagster._core.storage.schedules.schema import ScheduleStorageSqlMetadata
+from dagster._core.storage.sqlite import create_db_conn_string
 from dagster_shared.check import CheckError
 
 SETTINGS_ERRORS = (dg.DagsterError, CheckError)  # what a bad dagster.yaml raises
@@ -28,14 +39,21 @@ NO_COMPUTE_LOGS = {
     "module": "dagster._core.storage.noop_compute_log_manager",
     "class": "NoOpComputeLogManager",
 }
+_REVISION = "29b539ebc72a"  # the last of Dagster's migrations
+_REVISION_TABLE = (
+    "CREATE TABLE alembic_version "
+    "(version_num VARCHAR(32) NOT NULL, CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num))"
+)
 
 
-class EventLog(ConsolidatedSqliteEventLogStorage):
-    """The SQLite event log, with its connections kept open.
+class _Database:
+    """One of Dagster's SQLite files, with its connections kept open.
 
-    The default log makes a database for each run and a connection for each event, which takes several times
-    as long as the rest of a small cell.
+    Dagster would connect anew for each event, and load all its migrations for each file that it opens. That
+    takes several times as long as the rest of a small run.
     """
+
+    _conn_string: str
 
     @cached_property
     def _engine(self) -> sqlalchemy.Engine:
@@ -45,12 +63,82 @@ class EventLog(ConsolidatedSqliteEventLogStorage):
         return engine
 
     @contextmanager
-    def _connect(self) -> Iterator[sqlalchemy.Connection]:
+    def connect(self) -> Iterator[sqlalchemy.Connection]:
         with self._engine.begin() as connection:
             yield connection
 
+    def dispose(self) -> None:
+        self._engine.dispose()
+
+    def _create_if_empty(self, folder: str, schema: sqlalchemy.MetaData, migrations: Iterable[str]) -> None:
+        """In one transaction, so that a kill leaves no half of it. `migrations` have no data to move yet."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        with self.connect() as connection:
+            execute, first_table = connection.exec_driver_sql, "SELECT name FROM sqlite_master LIMIT 1"
+            if execute(first_table).scalar():
+                return
+            execute("PRAGMA journal_mode = WAL").close()
+            execute("BEGIN IMMEDIATE")
+            if execute(first_table).scalar():
+                return
+            schema.create_all(connection, checkfirst=False)
+            execute(_REVISION_TABLE)
+            execute("INSERT INTO alembic_version VALUES (?)", (_REVISION,))
+            done = [{"name": name, "migration_completed": datetime.now()} for name in migrations]
+            connection.execute(schema.tables["secondary_indexes"].insert(), done)
+
+
+class RunLog(_Database, SqliteRunStorage):
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> Self:
+        folder = config_value["base_dir"]
+        log = cls(create_db_conn_string(folder, "runs"), inst_data)
+        migrations = [*run_migration.REQUIRED_DATA_MIGRATIONS, *run_migration.OPTIONAL_DATA_MIGRATIONS]
+        log._create_if_empty(folder, RunStorageSqlMetadata, migrations)
+        return log
+
+
+class TickLog(_Database, SqliteScheduleStorage):
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> Self:
+        folder = config_value["base_dir"]
+        log = cls(create_db_conn_string(folder, "schedules"), inst_data)
+        migrations = [
+            *tick_migration.REQUIRED_SCHEDULE_DATA_MIGRATIONS,
+            *tick_migration.OPTIONAL_SCHEDULE_DATA_MIGRATIONS,
+        ]
+        log._create_if_empty(folder, ScheduleStorageSqlMetadata, migrations)
+        log.dispose()  # Only the UI goes on to use it, and an instance never closes it.
+        return log
+
+
+class EventLog(_Database, ConsolidatedSqliteEventLogStorage):
+    """The events of all runs in one file. The default log makes a file for each run."""
+
+    _connect = _Database.connect
+
+    def __init__(self, base_dir: str, inst_data: Any = None) -> None:
+        super().__init__(base_dir, inst_data)
+        migrations = [*event_migration.EVENT_LOG_DATA_MIGRATIONS, *event_migration.ASSET_DATA_MIGRATIONS]
+        self._create_if_empty(base_dir, SqlEventLogStorageMetadata, migrations)
+
+    def _init_db(self) -> None:
+        """Dagster calls this only if there is no file, and a kill may have left an empty one."""
+
+    # Dagster asks for the schema several times for each event. Only a migration changes it.
+    @cached_property
+    def _schema(self) -> sqlalchemy.Inspector:
+        return sqlalchemy.inspect(self._engine)
+
     def has_table(self, table_name: str) -> bool:
-        return sqlalchemy.inspect(self._engine).has_table(table_name)
+        return table_name in self._schema.get_table_names()
+
+    def _has_asset_key_col_on_connection(self, conn: sqlalchemy.Connection, column_name: str) -> bool:
+        return any(column["name"] == column_name for column in self._schema.get_columns("asset_keys"))
+
+    def upgrade(self) -> None:
+        super().upgrade()
+        self._schema.clear_cache()
 
     # The parent class watches the database file, which an open write-ahead log leaves unchanged.
     @cached_property
@@ -66,7 +154,20 @@ class EventLog(ConsolidatedSqliteEventLogStorage):
     def dispose(self) -> None:
         if watcher := vars(self).pop("_watcher", None):
             watcher.close()
-        self._engine.dispose()
+        super().dispose()
+
+
+def storage_settings(home: Path) -> dict[str, Any]:
+    """For dagster.yaml. The files lie where Dagster's own classes would put them."""
+    parts = {
+        "event_log_storage": (EventLog, "history"),
+        "run_storage": (RunLog, "history"),
+        "schedule_storage": (TickLog, "schedules"),
+    }
+    return {
+        key: {"module": __name__, "class": kind.__name__, "config": {"base_dir": str(home / folder)}}
+        for key, (kind, folder) in parts.items()
+    }
 
 
 def version_tags(data_version: str, code_version: str | None = None) -> dict[str, str]:

@@ -41,10 +41,9 @@ def table_assets(project: Project) -> dg.AssetsDefinition:
         for name in specs:
             version = published_version(publication, name)
             if version and dg.AssetKey(name) in context.selected_asset_keys:
-                metadata = _metadata(work.project, publication, name)
-                yield dg.MaterializeResult(
-                    asset_key=name, data_version=dg.DataVersion(version), metadata=metadata
-                )
+                # In the result, it would be stored twice: with the step's output too.
+                context.add_asset_metadata(_metadata(work.project, publication, name), asset_key=name)
+                yield dg.MaterializeResult(asset_key=name, data_version=dg.DataVersion(version))
         for name, found in publication.warnings.items():
             if checks[name].key in context.selected_asset_check_keys:
                 yield dg.AssetCheckResult(

@@ -2,8 +2,10 @@
 
 import logging
 import re
+import sqlite3
 import threading
 import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import dagster as dg
@@ -23,8 +25,7 @@ def thing():
 
 @pytest.fixture
 def instance(tmp_path):
-    log = {"module": internals.__name__, "class": "EventLog", "config": {"base_dir": str(tmp_path / "log")}}
-    overrides = {"event_log_storage": log, "compute_logs": internals.NO_COMPUTE_LOGS}
+    overrides = internals.storage_settings(tmp_path) | {"compute_logs": internals.NO_COMPUTE_LOGS}
     overrides |= {"python_logs": {"python_log_level": "INFO"}, "telemetry": {"enabled": False}}
     with dg.DagsterInstance.local_temp(str(tmp_path), overrides=overrides) as opened:
         yield opened
@@ -57,6 +58,46 @@ def test_the_event_log_keeps_its_connection_and_tells_watchers(instance):
     assert heard.wait(60)
     log.end_watch(result.run_id, hear)
     assert type(instance.compute_log_manager).__name__ == internals.NO_COMPUTE_LOGS["class"]
+
+
+def contents(home):
+    """Of each database: its journal, its schema, its revision and the data migrations that are done."""
+    queries = (
+        "PRAGMA journal_mode",
+        "SELECT replace(replace(replace(sql, char(10), ''), char(9), ''), ' ', '') FROM sqlite_master",
+        "SELECT version_num FROM alembic_version",
+        "SELECT name FROM secondary_indexes WHERE migration_completed IS NOT NULL",
+    )
+    found = {}
+    for path in home.glob("*/*.db"):
+        with closing(sqlite3.connect(path)) as connection:
+            found[path.relative_to(home).as_posix()] = [set(connection.execute(sql)) for sql in queries]
+    return found
+
+
+def test_the_databases_are_made_as_dagster_makes_them(instance, tmp_path):
+    from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
+
+    (theirs := tmp_path / "theirs").mkdir()
+    dg.DagsterInstance.local_temp(str(theirs)).dispose()
+    ConsolidatedSqliteEventLogStorage(str(theirs / "history"))
+    expected = contents(theirs)
+    expected["history/event_log.db"][2] = expected["history/runs.db"][
+        2
+    ]  # Dagster forgets to commit this one.
+    assert len(expected) == 3 and contents(tmp_path) == expected
+    instance.upgrade()
+    assert contents(tmp_path) == expected
+
+
+def test_a_database_whose_making_was_interrupted_is_made_again(instance, tmp_path, monkeypatch):
+    (home := tmp_path / "interrupted").mkdir()
+    overrides = internals.storage_settings(home)
+    with monkeypatch.context() as patch, pytest.raises(Exception, match="syntax error"):
+        patch.setattr(internals, "_REVISION_TABLE", "the last table fails")
+        dg.DagsterInstance.local_temp(str(home), overrides=overrides)
+    dg.DagsterInstance.local_temp(str(home), overrides=overrides).dispose()
+    assert contents(home) == contents(tmp_path)
 
 
 def test_versions_are_tagged_as_a_run_tags_them(instance):
