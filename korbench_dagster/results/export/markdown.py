@@ -41,8 +41,7 @@ def _lines(selection: Selection) -> Iterator[str]:
     )
     is_one_model = len({row["model"] for row in rows}) == 1
     yield from _one_table(rows) if is_one_model else _rankings(rows)
-    marks = [mark for mark in count_marks(rows) if mark in MEANINGS]
-    yield from [""] * bool(marks) + [f"- **{mark}**: {MEANINGS[mark]}" for mark in marks]
+    yield from legend(rows)
     yield from ("", "<details><summary>What is needed to repeat these results</summary>", "", "```json")
     # In a fence only a line of backticks is special, and JSON keeps a string on one line.
     yield json.dumps(_provenance(rows), ensure_ascii=False, indent=1).replace("<", "\\u003c")
@@ -66,32 +65,32 @@ def _parsed(row: Row, keys: Iterable[str]) -> Row:
 
 
 def _one_table(rows: Sequence[Row]) -> Iterator[str]:
-    yield from ("", _row(("Benchmark", *_HEADER)), _row(("---", *_ALIGNMENT)))
-    yield from (_row((_text(row["benchmark"]), *_result(row))) for row in rows)
+    yield from ("", table_row(("Benchmark", *_HEADER)), table_row(("---", *_ALIGNMENT)))
+    yield from (table_row((as_text(row["benchmark"]), *_result(row))) for row in rows)
 
 
 def _rankings(rows: Sequence[Row]) -> Iterator[str]:
     for (benchmark, shots, protocol), group in groupby(rows, itemgetter("benchmark", "shots", "protocol")):
-        yield from ("", f"### {_text(benchmark)}, {shots}-shot, {protocol}", "")
-        yield from (_row(("Rank", *_HEADER)), _row(("--:", *_ALIGNMENT)))
+        yield from ("", f"### {as_text(benchmark)}, {shots}-shot, {protocol}", "")
+        yield from (table_row(("Rank", *_HEADER)), table_row(("--:", *_ALIGNMENT)))
         board = list(group)
         for row in board:
             is_tied = row["tied_with_next"] and any(other["model"] == row["next_model"] for other in board)
             notes = ["not told apart from the next"] if is_tied else []
-            yield _row((str(row["rank"] or "–"), *_result(row, *notes)))
+            yield table_row((str(row["rank"] or "–"), *_result(row, *notes)))
 
 
 def _result(row: Row, *notes: str) -> list[str]:
     return [
-        _text(row["model"]),
+        as_text(row["model"]),
         str(row["shots"]),
         row["protocol"],
-        _text(row["metric"]),
+        as_text(row["metric"]),
         *_score(row),
         f"{row['n']:,}",
         f"{row['n_unanswered']:,}",
-        _text(", ".join(setting_of(row, with_defaults=True))),
-        ", ".join([*(f"**{_text(mark)}**" for mark in marks_of(row)), *notes]),
+        as_text(", ".join(setting_of(row, with_defaults=True))),
+        ", ".join([*(f"**{as_text(mark)}**" for mark in marks_of(row)), *notes]),
     ]
 
 
@@ -105,10 +104,17 @@ def _score(row: Row) -> tuple[str, str]:
     return score, " to ".join(f"{factor * row[end]:.{digits}f}" for end in ("ci_low", "ci_high"))
 
 
-def _row(cells: Iterable[str]) -> str:
+def legend(rows: Iterable[Row]) -> list[str]:
+    """The lines that explain the marks which these results carry."""
+    marks = [mark for mark in count_marks(rows) if mark in MEANINGS]
+    return [""] * bool(marks) + [f"- **{mark}**: {MEANINGS[mark]}" for mark in marks]
+
+
+def table_row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _text(text: str) -> str:
+def as_text(text: str) -> str:
+    """On one line, and with nothing that Markdown would read as markup."""
     plain = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     return _MARKUP.sub(r"\\\g<0>", plain).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

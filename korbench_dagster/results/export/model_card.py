@@ -8,9 +8,8 @@ from korbench_dagster.core.files import write_atomically
 from korbench_dagster.project import Project
 from korbench_dagster.results.card import Card, CardLine, card_of
 from korbench_dagster.results.export.destination import check_destination
-from korbench_dagster.results.export.markdown import _row as table_row
-from korbench_dagster.results.export.markdown import _text as as_text
-from korbench_dagster.results.marks import MEANINGS, marks_of
+from korbench_dagster.results.export.markdown import as_text, legend, table_row
+from korbench_dagster.results.marks import marks_of
 from korbench_dagster.results.selection import Row, Selection
 
 
@@ -41,9 +40,7 @@ def _lines(card: Card, version: str) -> Iterator[str]:
         "named, with their 95% intervals. An unanswered item scores 0. A mean needs a current result on "
         "every benchmark."
     )
-    rows = [row for line in card.lines for row in line.results if row]
-    marks = [mark for mark in MEANINGS if any(mark in marks_of(row) for row in rows)]
-    yield from [""] * bool(marks) + [f"- **{mark}**: {MEANINGS[mark]}" for mark in marks]
+    yield from legend(row for line in card.lines for row in line.results if row)
 
 
 def _score(row: Row | None, *, names_protocol: bool) -> str:
