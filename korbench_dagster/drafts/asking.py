@@ -39,3 +39,9 @@ def json_in(reply: str, key: str) -> dict[str, Any]:
     if found is None:
         raise UnusableReplyError(f"The reply holds no JSON object with '{key}'.")
     return dict(found)
+
+
+def list_in(reply: str, key: str) -> list[Any]:
+    """The list under this key of the reply's JSON. A lone value counts as a list of one."""
+    value = json_in(reply, key)[key]
+    return value if isinstance(value, list) else [value]

@@ -155,6 +155,11 @@ def close_readings(piece: str, margin: float) -> list[tuple[Morpheme, ...]]:
     return [_as_morphemes(tokens) for tokens, score in readings if readings[0][1] - score <= margin]
 
 
+def joined(parts: list[tuple[str, str]]) -> str:
+    """One word from its morphemes, each as form and tag."""
+    return str(_kiwi().join(parts)).replace(" ", "")
+
+
 def _as_morphemes(tokens: list[Any]) -> tuple[Morpheme, ...]:
     found, sentence = [], 0
     for token in tokens:

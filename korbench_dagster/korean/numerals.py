@@ -47,6 +47,10 @@ COUNTERS = ONLY_COUNTERS | _words(
     "군데 자루 조각 과목 그릇 접시 봉지 상자 바퀴 걸음 줄 칸 판 알 끼 모금 쌍 학기 건 "
     "미터 킬로미터 센티미터 그램 킬로그램 킬로 리터 톤 평"
 )
+_SINO_COUNTERS = _words(
+    "년 월 개월 분 초 세 원 달러 층 호 등 위 도 학년 인 인분 회 차 박 주 주일 퍼센트 "
+    "미터 킬로미터 센티미터 그램 킬로그램 킬로 리터 톤"
+)
 _AMBIGUOUS = {*_SINO, *_MYRIADS} | _words("백 천 영 한 네 세 석 열 쉰 첫")
 _SPAN_OF_TIME = re.compile(r" ?(?:동안|간|째|후|뒤|전|만에|이내|치)")
 
@@ -93,6 +97,33 @@ def _parse_sino(word: str) -> int | None:
         else:
             return None
     return total + group + digit
+
+
+def spelt(value: int, system: System, counter: str | None) -> str | None:
+    """A number in words, with its counter. None where the system has none, as for 3월 or 100 in native."""
+    if system == "sino":
+        word = _sino(value)
+    elif not 0 < value < 100 or counter in _SINO_COUNTERS:
+        return None
+    elif counter == "일":
+        return next((form for form, days in _DAYS.items() if days == value), None)
+    else:
+        forms = (
+            [form for form, worth in names.items() if worth == part]
+            for names, part in ((_TENS, value - value % 10), (_ONES, value % 10))
+        )
+        *first, last = (own for own in forms if own)
+        # Before a counter the last part is shortened: 스무 살, 스물한 살.
+        word = "".join(own[0] for own in first) + last[1 if counter and len(last) > 1 else 0]
+    return f"{word} {counter}" if counter else word
+
+
+def _sino(value: int) -> str:
+    for name, unit in reversed((_POWERS | _MYRIADS).items()):
+        if value >= unit:
+            times, rest = divmod(value, unit)
+            return (_sino(times) if times > 1 or unit > 10**4 else "") + name + (_sino(rest) if rest else "")
+    return "영일이삼사오육칠팔구"[value]
 
 
 def count_the_same(a: str | None, b: str | None) -> bool:

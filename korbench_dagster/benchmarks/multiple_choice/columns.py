@@ -105,6 +105,11 @@ def read_exam(
     return table, _Finder(table, columns).layout(has_options)
 
 
+def layout_of(table: Table) -> Layout:
+    """For a table that was read for another purpose too."""
+    return _Finder(table, Columns()).layout(has_options=True)
+
+
 def questions_in(table: Table, layout: Layout) -> Iterator[tuple[Row, Item]]:
     """Each row with its item, which has no options or answer yet."""
     if not table.rows:

@@ -1,7 +1,7 @@
 """A survey's questionnaire."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +51,15 @@ def read_questions(
     if not any(question.kind == "opinion" for question in questions.values()):
         raise KorbenchError(f"{path} has no opinion question. Add one, with `kind` empty or 'opinion'.")
     return questions
+
+
+def read_checks_of(path: Path, options: ReadOptions) -> Iterator[tuple[str, str, list[int]]]:
+    """The text, kind and passing options of each row, in a file of attention and consistency questions."""
+    for row in read_table(path, required=("Question", "kind"), aliases=_ALIASES, options=options).rows:
+        text, kind = layout.filled(row, "Question"), _kind(row)
+        if kind == "opinion":
+            raise row.error("the kind must be 'attention' or 'consistency'.")
+        yield text, kind, _expected(row, kind, scale.SCALES[prompts.language_of(text)])
 
 
 def name_in(row: Row, column: str) -> str:
