@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+from korbench_dagster.backends.placement import Needs, SlurmSettings
 from korbench_dagster.core.hashing import FileHashes, fingerprint
 from korbench_dagster.core.lockfile import LockFile
 from korbench_dagster.core.records import Item, Kind, Protocol, Request, Response
@@ -93,6 +94,7 @@ class Workspace:
     lock: LockFile
     hashes: FileHashes
     has_format_1_caches: bool = False
+    slurm: SlurmSettings | None = None  # where local models run as its jobs
 
     def resolve(self, path: str) -> Path:
         """Finds a Hangul name that was saved decomposed, or as UTF-8 under another locale."""
@@ -241,6 +243,14 @@ class Backend(ABC, Generic[S]):
     def estimate_cost(self, requests: Sequence[Request]) -> float | None:
         """Roughly the most that these requests would cost, or None without prices."""
         return None
+
+    def needs(self) -> Needs:
+        """In the `gpu` lane: what other processes need, to answer for it."""
+        return Needs()
+
+    def fetch(self, log: Callable[[str], None]) -> list[Path]:
+        """Downloads what it needs to answer offline. Returns the paths that another machine must see."""
+        return []
 
     def close(self) -> None:
         """Frees whatever `answer` took hold of."""

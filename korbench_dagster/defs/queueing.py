@@ -14,6 +14,7 @@ from korbench_dagster.defs.partitions import PARTITION_TAG, model_of, partition_
 from korbench_dagster.pipeline.lanes import lane_of, models_asked, places
 from korbench_dagster.pipeline.stages import STAGES
 from korbench_dagster.project import Project, find_root
+from korbench_dagster.project.config import slurm_named_in
 
 LANE_TAG = "korbench/lane"
 CELERY_QUEUE_TAG = "dagster-celery/queue"
@@ -27,7 +28,8 @@ class LaneCoordinator(dg.QueuedRunCoordinator[dg.DagsterInstance]):
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Mapping[str, Any]) -> Self:
         quicken_backfills()
-        limits = [{"key": LANE_TAG, "value": lane, "limit": limit} for lane, limit in places().items()]
+        room = places(slurm_named_in(find_root()))
+        limits = [{"key": LANE_TAG, "value": lane, "limit": limit} for lane, limit in room.items()]
         defaults = {
             "max_concurrent_runs": -1,
             "tag_concurrency_limits": limits,

@@ -1,20 +1,21 @@
 """The one way to ask a model. It owns the cache, its locks, the loaded model and the spending."""
 
-import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from korbench_dagster.backends.base import Backend, Job
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Kind, Request, Response
+from korbench_dagster.models.answering import answer_into, find_cached, refuse_unusable
 from korbench_dagster.models.cache import ResponseCache
 from korbench_dagster.models.claims import Claims
-from korbench_dagster.models.keys import cache_name, former_cache_names, spelling_of
+from korbench_dagster.models.keys import cache_name, former_cache_names
+from korbench_dagster.models.workers.crew import Crew, needs_crew
 
 Progress = Callable[[int, int], None]  # done, of how many
 _LOST = Response(status="failed", detail="The back end returned nothing for it.")
@@ -49,7 +50,7 @@ class Asker:
         self._backends = backends
         self._cache_folder = cache_folder
         self._locks_folder = locks_folder
-        self._in_use: dict[str, Backend[Any]] = {}
+        self._in_use: dict[str, Backend[Any] | Crew] = {}
         self._estimated: dict[str, set[str]] = defaultdict(set)
 
     def ask(
@@ -65,9 +66,10 @@ class Asker:
         if not requests:
             return []
         if not backend.cached:
-            answered = dict(self._take(model).answer(requests, job))
+            self._take(model)
+            answered = dict(backend.answer(requests, job))
             for index, response in answered.items():
-                _refuse_unusable(model, requests[index], response)
+                refuse_unusable(model, requests[index], response)
             return [answered.get(index, _LOST) for index in range(len(requests))]
         keys = list(map(backend.request_key, requests))
         before = ledger.model_calls
@@ -81,7 +83,7 @@ class Asker:
         if not (requests and backend.cached):
             return [None] * len(requests)
         keys = list(map(backend.request_key, requests))
-        known = _find(self._cache_of(backend, requests[0].kind), backend, requests[0].kind, keys)
+        known = find_cached(self._cache_of(backend, requests[0].kind), backend, requests[0].kind, keys)
         return [
             known.get(key) and backend.finish(r, known[key]) for key, r in zip(keys, requests, strict=True)
         ]
@@ -104,20 +106,21 @@ class Asker:
             self._cache_of(backend, kind).take_over_former()
 
     def unload_local_model(self) -> None:
-        for name in [name for name, backend in self._in_use.items() if backend.lane == "gpu"]:
+        for name in [name for name in self._in_use if self._backends[name].lane == "gpu"]:
             self._in_use.pop(name).close()
 
     def close(self, *, keep: Sequence[str] = ()) -> None:
         for name in [name for name in self._in_use if name not in keep]:
             self._in_use.pop(name).close()
 
-    def _take(self, model: str) -> Backend[Any]:
-        """A back end that is about to answer. Only one local model stays loaded."""
+    def _take(self, model: str) -> Backend[Any] | Crew:
+        """What is about to answer for it. Only one local model stays loaded."""
         backend = self._backends[model]
-        if backend.lane == "gpu" and model not in self._in_use:
-            self.unload_local_model()
-        self._in_use[model] = backend
-        return backend
+        if model not in self._in_use:
+            if backend.lane == "gpu":
+                self.unload_local_model()
+            self._in_use[model] = Crew(backend) if needs_crew(backend) else backend
+        return self._in_use[model]
 
     def _cache_of(self, backend: Backend[Any], kind: Kind) -> ResponseCache:
         former = former_cache_names(backend, kind) if backend.workspace.has_format_1_caches else {}
@@ -137,7 +140,7 @@ class Asker:
                         cache.take_over_former()
                         # Claims first: one that ends meanwhile has left its responses in the cache.
                         others = claims.living()
-                        known |= _find(cache, backend, kind, wanted.keys() - known.keys())
+                        known |= find_cached(cache, backend, kind, wanted.keys() - known.keys())
                         taken = set(known).union(*others.values())
                         ours = {key: request for key, request in wanted.items() if key not in taken}
                         claim.enter_context(claims.claiming(ours))
@@ -166,66 +169,30 @@ class Asker:
         ledger: Ledger,
         progress: Progress,
     ) -> dict[str, Response]:
-        backend, keys, requests = self._backends[model], list(wanted), list(wanted.values())
+        backend = self._backends[model]
         if backend.is_pruned:
             raise KorbenchError(
-                f"{len(requests)} requests are new, but the folder of {model} is gone. Restore it, "
+                f"{len(wanted)} requests are new, but the folder of {model} is gone. Restore it, "
                 "or drop its results with `korbench gc --pruned-checkpoints`."
             )
         if job.cancelled.is_set():
             raise KeyboardInterrupt
-        name, known, started = cache_name(backend, requests[0].kind), {}, time.monotonic()
-        stream = self._take(model).answer(requests, job)
+        source, known, started = self._take(model), {}, time.monotonic()
+        if isinstance(source, Crew):
+            stream = source.answer_into(cache, wanted, job)
+        else:
+            stream = answer_into(cache, source, wanted, job)
         try:
-            progress(0, len(keys))
-            for done, (index, response) in enumerate(stream, 1):
-                if done == 1 and cache_name(backend, requests[0].kind) != name:
-                    raise KorbenchError(f"{model} changed while it was being loaded. Run again.")
-                _refuse_unusable(model, requests[index], response)
-                known[keys[index]] = response
+            progress(0, len(wanted))
+            for done, (key, response) in enumerate(stream, 1):
+                known[key] = response
                 ledger.model_calls += 1
                 ledger.spent += response.cost
                 ledger.tokens += response.input_tokens + response.output_tokens
-                if response.status != "failed":
-                    cache.add(keys[index], _raw(backend, requests[index], response))
-                progress(done, len(keys))
+                progress(done, len(wanted))
                 if job.cancelled.is_set() and not backend.winds_down:
                     raise KeyboardInterrupt
         finally:
-            ledger.seconds += time.monotonic() - started
-            if isinstance(stream, Generator):
-                stream.close()
+            ledger.seconds += time.monotonic() - started - (source.queued if isinstance(source, Crew) else 0)
+            stream.close()
         return known
-
-
-def _find(
-    cache: ResponseCache, backend: Backend[Any], kind: Kind, keys: Collection[str]
-) -> dict[str, Response]:
-    stops = set(getattr(backend.settings, "stop", None) or ())
-
-    def serves(response: Response) -> bool:
-        return stops.issuperset(response.ended_by) and backend.trusts(response)
-
-    return cache.find(keys, serves, spelling_of(backend, backend.identity(kind)))
-
-
-def _raw(backend: Backend[Any], request: Request, response: Response) -> Response:
-    """Without what `finish` works out again."""
-    if response.raw is None:
-        return response
-    bare = (replace(response, text=None, reasoning=None), replace(response, text=None))
-    return next((less for less in bare if backend.finish(request, less) == response), response)
-
-
-def _refuse_unusable(model: str, request: Request, response: Response) -> None:
-    if request.continuations and response.status == "ok":
-        scores = response.logprobs or ()
-        if (
-            len(scores) != len(request.continuations)
-            or any(map(math.isnan, scores))
-            or math.isinf(max(scores))
-        ):
-            raise KorbenchError(
-                f"{model} scored the {len(request.continuations)} options of {request.item_id} as "
-                f"{response.logprobs}. Each needs a log-likelihood that is a number. Check the model."
-            )

@@ -29,7 +29,7 @@ class ResponseCache:
 
     def __init__(self, folder: Path, former: Mapping[Path, Spelling] = {}, model: str = "") -> None:
         """`former` are folders of format 1 with responses of the same identity, for `model` to take over."""
-        self._folder = folder
+        self.folder = folder
         self._receipt = f"taken-by-{fingerprint(model)}"
         self._former = {
             path: spelling
@@ -49,7 +49,7 @@ class ResponseCache:
         """The first for each key. Of two that format 1 kept apart, the one that it kept for this spelling."""
         found: dict[str, Response] = {}
         settled, own = set(), fingerprint(spelling)
-        for key, entry in self._entries({self._folder: {}, **self._former}, {key.encode() for key in keys}):
+        for key, entry in self._entries({self.folder: {}, **self._former}, {key.encode() for key in keys}):
             if key not in settled and serves(response := _response(entry)):
                 if fingerprint(entry.get("spelling", {})) == own:
                     settled.add(key)
@@ -75,11 +75,11 @@ class ResponseCache:
 
     def _link(self, folder: Path) -> bool:
         """False on a file system without hard links."""
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         try:
             for log in folder.glob("*.log"):
                 with suppress(FileExistsError):
-                    (self._folder / log.name).hardlink_to(log)
+                    (self.folder / log.name).hardlink_to(log)
         except OSError:
             return False
         return True
@@ -107,8 +107,8 @@ class ResponseCache:
     def _append(self, key: str, entry: _Entry) -> None:
         body = f"{key} {json.dumps(entry, ensure_ascii=False)}\n".encode("utf-8", "surrogatepass")
         if self._file is None:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            self._file = FileIO(self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.log", "a")
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._file = FileIO(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.log", "a")
         # Unbuffered, so it survives kill -9 at once. Against a power cut it is synced every second.
         rest = memoryview(_checksum(body) + b" " + body)
         while rest:

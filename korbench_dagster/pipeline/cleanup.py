@@ -8,6 +8,7 @@ from pathlib import Path
 
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import PARTIAL_SUFFIX, is_locked
+from korbench_dagster.models.workers.crew import WORKERS_FOLDER
 from korbench_dagster.pipeline.stages import stages_of
 from korbench_dagster.project import Cell, Project, pruned
 from korbench_dagster.warehouse.publication import Publisher
@@ -47,6 +48,7 @@ def find_garbage(project: Project, *, with_gone_checkpoints: bool = False) -> Ga
         {path.name for path in store.cache_folder.glob("*/")},
     )
     scraps = [path for path in store.folder.rglob(f"*{PARTIAL_SUFFIX}") if path.is_file()]
+    scraps += (project.workspace.state / WORKERS_FOLDER).glob("*/")  # the logs of those that failed
     files -= set(map(store.path, Publisher(project.root, store).files_in_use()))
     keys = list(_live_keys(project))
     for name, own in {} if with_gone_checkpoints else gone_checkpoints(project).items():

@@ -1,4 +1,4 @@
-"""Running a plan's tasks on this machine: API models on threads, and local ones on a process for each GPU."""
+"""Running a plan's tasks: a process for each local model, and a thread for each API model or Slurm job."""
 
 import multiprocessing
 import os
@@ -74,8 +74,9 @@ class LocalExecutor:
         return self._outcomes
 
     def _run_pass(self, tasks: Sequence[Task], keep: Sequence[str]) -> None:
-        queues = {lane: deque(task for task in tasks if task.lane == lane) for lane in places()}
-        wanted: dict[Lane, int] = {lane: min(places()[lane], len(queues[lane])) for lane in ("api", "gpu")}
+        room = places(self._work.project.config.slurm)
+        queues = {lane: deque(task for task in tasks if task.lane == lane) for lane in room}
+        wanted: dict[Lane, int] = {lane: min(room[lane], len(queues[lane])) for lane in ("api", "gpu")}
         # This thread does what needs no other. It alone gets Ctrl-C, and keeps a local model loaded.
         if wanted["gpu"] == 1 or sum(wanted.values()) == 1:
             wanted["gpu" if wanted["gpu"] else "api"] = 0
@@ -108,13 +109,14 @@ class LocalExecutor:
 
     def _serve(self, queue: deque[Task], lane: Lane, errors: list[BaseException]) -> None:
         shared = self._work
+        loads_here = lane == "gpu" and not shared.project.config.slurm
         work = Work(shared.project, shared.launch_id, [self._listener], shared.cancelled)
         try:
             launcher = self._launcher.beside(work)
             for task in _taken_from(queue):
                 if shared.cancelled.is_set():
                     return
-                self._report(self._in_process(task) if lane == "gpu" else launcher.evaluate(task))
+                self._report(self._in_process(task) if loads_here else launcher.evaluate(task))
                 work.asker.close()
         except BaseException as error:
             errors.append(error)

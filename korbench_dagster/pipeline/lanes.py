@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from korbench_dagster.backends.base import Lane
 from korbench_dagster.backends.local.devices import gpu_count
+from korbench_dagster.backends.placement import SlurmSettings
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.pipeline.plan import CellPlan
 from korbench_dagster.pipeline.stages import STAGES
@@ -24,9 +25,9 @@ class Task:
     local_models: list[str] = field(default_factory=list)
 
 
-def places() -> dict[Lane, int]:
+def places(slurm: SlurmSettings | None) -> dict[Lane, int]:
     """How many tasks each lane runs at once."""
-    return {"gpu": max(gpu_count(), 1), "api": 4, "instant": 2}
+    return {"gpu": slurm.jobs if slurm else max(gpu_count(), 1), "api": 4, "instant": 2}
 
 
 def models_asked(project: Project, cell: Cell, stages: Iterable[str]) -> list[str]:

@@ -61,7 +61,9 @@ class Project:
         self.store = Store(state, self.hashes)
         self.lock = LockFile(root / "korbench.lock", state / "locks" / "lockfile.lock", persist=pin)
         is_upgraded = self.store.notes.get("upgraded_from", self.store.format_version) == 1
-        self.workspace = Workspace(root, state / "backends", self.lock, self.hashes, is_upgraded)
+        self.workspace = Workspace(
+            root, state / "backends", self.lock, self.hashes, is_upgraded, self.config.slurm
+        )
         self.empty_globs: list[str] = []
         self.backends = self._find_models()
         for name, benchmark in self.benchmarks.items():

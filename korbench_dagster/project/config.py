@@ -1,13 +1,15 @@
 """Reading and validating korbench.yaml."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from korbench_dagster.backends.base import ModelSettings
+from korbench_dagster.backends.placement import JobSettings, SlurmSettings
 from korbench_dagster.benchmarks.base import AnyBenchmark
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.settings import Settings
@@ -29,6 +31,7 @@ class _Document(Settings):
     models: dict[str, Any] = field(default_factory=dict)
     benchmarks: dict[str, Any] = field(default_factory=dict)
     suites: dict[str, Any] = field(default_factory=dict)
+    slurm: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Config:
     benchmarks: Mapping[str, AnyBenchmark]
     shots: Mapping[str, tuple[int, ...]]  # by benchmark
     suites: Mapping[str, tuple[Member, ...]] = field(default_factory=dict)
+    slurm: SlurmSettings | None = None
 
 
 def load_config(root: Path) -> Config:
@@ -61,6 +65,25 @@ def declarations_named_in(root: Path) -> list[str]:
     return []
 
 
+def slurm_named_in(root: Path) -> SlurmSettings | None:
+    """Nothing else in korbench.yaml needs to be right."""
+    with suppress(KorbenchError, OSError):
+        return _slurm(validate(_Document, _parse((root / CONFIG_NAME).read_bytes()), ""))
+    return None
+
+
+def _slurm(document: _Document) -> SlurmSettings | None:
+    if document.slurm is None:
+        return None
+    settings, models = validate(SlurmSettings, document.slurm, "slurm"), {}
+    for written, own in settings.models.items():
+        if (name := compose_hangul(written)) not in document.models:
+            raise KorbenchError(f"slurm.models: there is no model '{name}'. {suggest(name, document.models)}")
+        checked = validate(JobSettings, own, f"slurm.models.{name}")
+        models[name] = {key: getattr(checked, key) for key in own}
+    return None if os.environ.get("KORBENCH_SLURM") == "0" else replace(settings, models=models)
+
+
 def _interpret(document: _Document, root: Path) -> Config:
     _check_names("models", document.models, *_MODEL_NAME)
     document.benchmarks.update(
@@ -83,7 +106,7 @@ def _interpret(document: _Document, root: Path) -> Config:
             if not is_real and (setting == "answer_matcher" or entry.backend == "baseline"):
                 raise KorbenchError(f"{where}: '{model}' cannot read replies. Use a real model.")
     suites = {name: read_suite(name, listed, shots) for name, listed in document.suites.items()}
-    return Config(models, benchmarks, shots, suites)
+    return Config(models, benchmarks, shots, suites, _slurm(document))
 
 
 def _model(name: str, entry: Any) -> ModelSettings:
@@ -154,4 +177,6 @@ def _parse(content: bytes) -> Any:
     for section in _SECTIONS:
         if isinstance(document.get(section), dict):
             document[section] = {compose_hangul(name): entry for name, entry in document[section].items()}
+    if document.get("slurm", {}) is None:  # The key alone asks for the cluster's defaults.
+        document["slurm"] = {}
     return {key: value for key, value in document.items() if value is not None or key not in _SECTIONS}

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -13,8 +13,10 @@ from korbench_dagster.backends.base import Backend, Identity, Workspace
 from korbench_dagster.backends.local import checkpoints
 from korbench_dagster.backends.local.checkpoints import Checkpoint, Parts
 from korbench_dagster.backends.local.devices import gpu_count
+from korbench_dagster.backends.local.fetching import fetch
 from korbench_dagster.backends.local.settings import CheckpointSettings
 from korbench_dagster.backends.local.steps import steps_of
+from korbench_dagster.backends.placement import Needs
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Kind, Request
 from korbench_dagster.core.thinking import THINKING_SWITCHES
@@ -128,6 +130,12 @@ class CheckpointBackend(Backend[C]):
     def samples(self, request: Request) -> bool:
         return bool(self.settings.temperature_for(request)) and self.settings.top_k != 1
 
+    def needs(self) -> Needs:
+        return Needs(replicas=self.settings.replicas)
+
+    def fetch(self, log: Callable[[str], None]) -> list[Path]:
+        return fetch(self.parts(), log)
+
     def parts(self) -> Parts:
         settings, workspace, gone = self.settings, self.workspace, self._gone
         base = gone["base"] if gone else checkpoints.base_of_adapter(workspace.resolve(settings.model))
@@ -159,7 +167,7 @@ class CheckpointBackend(Backend[C]):
         return self.settings.dtype or str(self.workspace.lock.pin("dtypes", entry, self._usual_dtype))
 
     def _usual_dtype(self) -> str:
-        return "bfloat16" if gpu_count() else "float32"
+        return "bfloat16" if self.workspace.slurm or gpu_count() else "float32"
 
     def _locate(self, name: str, revision: str | None, marker: str = "config.json") -> Checkpoint:
         return checkpoints.locate(

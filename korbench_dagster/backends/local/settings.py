@@ -25,12 +25,13 @@ class CheckpointSettings(GeneratingSettings):
     min_p: float | None = None
     repetition_penalty: float | None = None
     presence_penalty: float | None = None
+    replicas: int = 1  # copies that share a cell's requests; no part of its identity
     step_pattern: str | None = None  # finds the step in a checkpoint's name; no part of its identity
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(bool(self.model.strip()), "model must name a Hub model or a folder")
-        for name in ("max_length", "top_k"):
+        for name in ("max_length", "top_k", "replicas"):
             require(getattr(self, name) is None or getattr(self, name) > 0, f"{name} must be at least 1")
         require(0 <= (self.min_p or 0) <= 1, "min_p must be between 0 and 1")
         is_factor = self.repetition_penalty is None or 0 < self.repetition_penalty < math.inf

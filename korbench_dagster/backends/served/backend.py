@@ -21,6 +21,7 @@ from korbench_dagster.backends.openai.exchange import Exchange
 from korbench_dagster.backends.openai.keys import ApiKey
 from korbench_dagster.backends.openai.settings import OpenAISettings
 from korbench_dagster.backends.openai.spending import SpendingCap
+from korbench_dagster.backends.placement import Needs
 from korbench_dagster.backends.replies import with_thinking_apart
 from korbench_dagster.backends.served.settings import ServedSettings
 from korbench_dagster.backends.served.template import Template, template_of
@@ -128,6 +129,9 @@ class ServedBackend(CheckpointBackend[S]):
                 raise
         if process.has_ended():
             raise process.failure("stopped while it was answering")
+
+    def needs(self) -> Needs:
+        return Needs(0 if self.settings.device == "cpu" else self.settings.gpus, self.settings.replicas)
 
     def close(self) -> None:
         if self._running is not None:
@@ -247,7 +251,8 @@ class ServedBackend(CheckpointBackend[S]):
         return self.finish(request, replace(response, raw=replace(raw, text=text, special_tokens=special)))
 
     def _usual_dtype(self) -> str:
-        return "bfloat16" if self.settings.device != "cpu" and visible_gpus() else "float32"
+        has_gpu = self.settings.device != "cpu" and (self.workspace.slurm or visible_gpus())
+        return "bfloat16" if has_gpu else "float32"
 
     def _content_of(self, value: str) -> str:
         """A flag's file counts by what is in it, as the weights do."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.local.backend import CheckpointBackend
+from korbench_dagster.backends.placement import Needs
 from korbench_dagster.backends.replies import with_thinking_apart
 from korbench_dagster.backends.transformers.settings import TransformersSettings
 from korbench_dagster.core.errors import KorbenchError
@@ -36,6 +37,11 @@ class TransformersBackend(CheckpointBackend[TransformersSettings]):
                 self.close()
                 raise KorbenchError(f"{self.settings.model} changed while it was being loaded. Run again.")
         yield from self._runner.answer(requests, job.log)
+
+    def needs(self) -> Needs:
+        settings = self.settings
+        gpus = 0 if settings.device in ("cpu", "mps") else settings.gpus if settings.device_map else 1
+        return Needs(gpus, settings.replicas)
 
     def close(self) -> None:
         if self._runner is not None:

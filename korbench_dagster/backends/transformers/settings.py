@@ -27,3 +27,8 @@ class TransformersSettings(CheckpointSettings):
         require(known_device is not None, "device must be auto, cpu, mps, cuda or cuda:N")
         require(self.device_map is None or self.device == "auto", "device and device_map cannot both be set")
         require(self.gpus is None or self.device_map is not None, "gpus needs a device_map")
+        if self.replicas > 1:
+            require(":" not in self.device, "replicas cannot share one GPU. Set `device: auto`")
+            require(
+                bool(self.gpus or not self.device_map), "replicas with a device_map need `gpus`, for each"
+            )
