@@ -37,9 +37,10 @@ def _serve(project: "Project", port: int) -> None:
     from korbench_dagster.defs.automation import definition_files
     from korbench_dagster.defs.instance import fail_abandoned_runs, open_instance
     from korbench_dagster.defs.observation import sync_partitions
+    from korbench_dagster.defs.one_machine import only_machine_of
 
     loaded = definition_files(project.root)
-    with open_instance(project) as instance:
+    with only_machine_of(project), open_instance(project) as instance:
         fail_abandoned_runs(instance)
         sync_partitions(instance, project)
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -37,7 +37,7 @@ def dagster_home(project: Project) -> Path:
         project.root / "dagster.yaml",
         _plainly_named(project.store.folder / "dagster") / "dagster.yaml",
     )
-    settings = _default_settings() | _own_settings(own)
+    settings = _default_settings() | settings_in(own)
     if "storage" not in settings:  # Dagster takes either that or its parts.
         settings = storage_settings(file.parent) | settings
     content = yaml.safe_dump(settings).encode()
@@ -156,7 +156,7 @@ def _default_settings() -> dict[str, Any]:
     }
 
 
-def _own_settings(file: Path) -> dict[str, Any]:
+def settings_in(file: Path) -> dict[str, Any]:
     try:
         settings = yaml.safe_load(file.read_bytes()) if file.is_file() else None
     except yaml.YAMLError as error:

@@ -12,6 +12,7 @@ from korbench_dagster.defs import observation
 from korbench_dagster.defs.graph import build_definitions
 from korbench_dagster.defs.instance import LOCATION, fail_dead_runs, heartbeat, open_instance
 from korbench_dagster.defs.internals import configure_logging_once, make_runs_reexecutable
+from korbench_dagster.defs.one_machine import only_machine_of
 from korbench_dagster.defs.partitions import partition_of
 from korbench_dagster.defs.queueing import LANE_TAG
 from korbench_dagster.defs.table_assets import published_version
@@ -33,7 +34,12 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 @contextmanager
 def open_launcher(work: Work) -> Iterator["DagsterLauncher"]:
-    with open_instance(work.project) as instance, heartbeat(work.project) as tags, closing(work):
+    with (
+        only_machine_of(work.project),
+        open_instance(work.project) as instance,
+        heartbeat(work.project) as tags,
+        closing(work),
+    ):
         fail_dead_runs(instance)
         make_runs_reexecutable(instance, LOCATION)
         configure_logging_once(instance)

@@ -9,7 +9,10 @@ import pytest
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import WorkspaceFileTarget
 
+from korbench_dagster.defs import one_machine
+from korbench_dagster.defs.one_machine import only_machine_of
 from korbench_dagster.defs.queueing import LaneCoordinator
+from korbench_dagster.project import Project
 from tests.projects import haerae_project
 
 REPOSITORY = Path(__file__).parents[2]
@@ -52,3 +55,17 @@ def test_unusable_dagster_settings_are_explained(tmp_path, monkeypatch, settings
     file = project.write("dagster.yaml", settings)
     complaint = project.run(code=1).stderr
     assert str(file) in complaint and said in complaint
+
+
+def test_a_second_machine_is_kept_from_a_sqlite_history(tmp_path, monkeypatch):
+    folder = haerae_project(tmp_path)
+    project = Project(tmp_path)
+    with only_machine_of(project), only_machine_of(project):
+        monkeypatch.setattr(one_machine, "_this_machine", lambda: "another")
+        assert f"running this project on {socket.gethostname()}" in folder.run(code=1).stderr
+        folder.write("dagster.yaml", "storage: {postgres: {}}")
+        with only_machine_of(project):
+            (tmp_path / "dagster.yaml").unlink()
+    left_by_a_kill = folder.write(".korbench/dagster/korbench-machines/first.0.login1.lock", "")
+    with only_machine_of(project):
+        assert not left_by_a_kill.exists()

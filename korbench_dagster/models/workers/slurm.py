@@ -109,6 +109,8 @@ class SlurmJob:
     def stop(self, *, is_leaving: bool) -> None:
         if is_leaving:  # Slurm is to record it as completed.
             self._keeper.kill()
+        elif self._keeper.poll():  # Someone has killed it.
+            subprocess.run(self._cancel, env=_without_defaults(), check=False)
         with suppress(subprocess.TimeoutExpired):  # The keeper goes on trying.
             self._keeper.communicate(timeout=10)
 
