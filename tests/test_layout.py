@@ -20,7 +20,7 @@ LAYERS = (
     ("drafts",),
     ("project",),
     ("pipeline",),
-    ("results",),
+    ("results", "sharing"),
     ("defs",),
     ("api", "definitions"),
     ("cli",),

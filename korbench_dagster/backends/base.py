@@ -130,6 +130,7 @@ class Backend(ABC, Generic[S]):
     cached: ClassVar[bool] = True  # false where answering again costs nothing
     winds_down: ClassVar[bool] = False  # it watches `job.cancelled`, and yields what is already paid for
     is_pruned = False  # its checkpoint is gone, so only the cache can answer for it
+    is_imported = False  # it is pruned, and was never here: an import said what its weights are
 
     def __init__(self, name: str, settings: S, workspace: Workspace) -> None:
         self.name = name

@@ -20,7 +20,7 @@ from korbench_dagster.cli.terminal import note, say, warn
 from korbench_dagster.core.errors import KorbenchError, suggest
 
 if TYPE_CHECKING:
-    from korbench_dagster.project import Project
+    from korbench_dagster.project import Cell, Project
     from korbench_dagster.results.selection import Selection
 
 NoItemTextOption = Annotated[
@@ -35,8 +35,10 @@ _EXCEL_ROWS = 1_048_575
 
 def export(
     output_format: Annotated[
-        Literal["csv", "parquet", "json", "markdown", "duckdb"] | None,
-        typer.Option("--format", help="Default: as --output is named, else csv."),
+        Literal["csv", "parquet", "json", "markdown", "duckdb", "bundle"] | None,
+        typer.Option(
+            "--format", help="Default: as --output is named, else csv. A bundle is for `korbench import`."
+        ),
     ] = None,
     output: Annotated[
         Path | None,
@@ -66,10 +68,8 @@ def export(
     from korbench_dagster.results.export import writing
 
     output = output and output.expanduser()
-    name, opened = (
-        writing.format_of(output_format, output, "markdown" if suite else "csv"),
-        open_project(project),
-    )
+    name = writing.format_of(output_format, output, "markdown" if suite else "csv")
+    opened = open_project(project)
     if suite is not None:
         suite = compose_hangul(suite)
         if suite not in opened.config.suites:
@@ -84,6 +84,14 @@ def export(
         if name == "markdown" and not table:
             _export_card(opened, suite, model, output or opened.root / writing.FOLDER)
             return
+    if name == writing.BUNDLE:
+        if table or no_item_text:
+            raise KorbenchError(
+                "A bundle holds prompts and responses, and no tables. Leave out --table and --no-item-text."
+            )
+        cells = select_cells(opened, model, benchmark, shots) if model or benchmark or shots else None
+        _export_bundle(opened, cells, output or opened.root / writing.FOLDER)
+        return
     with open_selection(opened, model, benchmark, shots, no_item_text) as selection:
         written = writing.export(opened, selection, name, output, table or [])
         for path in written if name == "csv" else ():
@@ -101,6 +109,19 @@ def export(
         if others:
             listed = ", ".join(others[:3]) + (", ..." if len(others) > 3 else "")
             warn(f"{folder} also holds {listed}, which this export did not write. They may hold item text.")
+
+
+def _export_bundle(project: "Project", cells: "list[Cell] | None", output: Path) -> None:
+    from korbench_dagster.results.export.destination import check_destination
+    from korbench_dagster.sharing.bundle import FILE_NAME
+    from korbench_dagster.sharing.exporting import write_bundle
+
+    path = output if output.suffix and not output.is_dir() else output / FILE_NAME
+    check_destination(project, path)
+    written = write_bundle(project, path, cells)
+    say(f"Wrote {path}, with {written.responses:,} responses of {', '.join(written.models)}.")
+    for reason in written.left_out:
+        warn(f"Left out {reason}")
 
 
 def _export_card(project: "Project", suite: str, models: list[str] | None, output: Path) -> None:

@@ -11,6 +11,7 @@ from korbench_dagster.cli import (
     benchmarks,
     compare,
     export,
+    importing,
     init,
     leaderboard,
     maintenance,
@@ -43,6 +44,7 @@ for command in (
     maintenance.gc,
 ):
     app.command()(command)
+app.command("import")(importing.import_)
 
 
 def _show_version(wanted: bool) -> None:

@@ -145,6 +145,7 @@ class Response:
     detail: str | None = None  # why the status is not "ok"
     raw: RawReply | None = None  # what the cache keeps, where the back end gives it
     ended_by: tuple[str, ...] = ()  # the model's stop strings without which the reply might have gone on
+    imported_from: str | None = None  # the project or bundle that it came from
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from korbench_dagster.backends.base import Backend, Job
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Kind, Request, Response
-from korbench_dagster.models.answering import answer_into, find_cached, refuse_unusable
+from korbench_dagster.models.answering import answer_into, cache_of, find_cached, refuse_unusable
 from korbench_dagster.models.cache import ResponseCache
 from korbench_dagster.models.claims import Claims
-from korbench_dagster.models.keys import cache_name, former_cache_names
+from korbench_dagster.models.keys import cache_name
 from korbench_dagster.models.workers.crew import Crew, needs_crew
 
 Progress = Callable[[int, int], None]  # done, of how many
@@ -83,7 +83,8 @@ class Asker:
         if not (requests and backend.cached):
             return [None] * len(requests)
         keys = list(map(backend.request_key, requests))
-        known = find_cached(self._cache_of(backend, requests[0].kind), backend, requests[0].kind, keys)
+        kind, wanted = requests[0].kind, dict(zip(keys, requests, strict=True))
+        known = find_cached(cache_of(backend, kind, self._cache_folder), backend, kind, wanted)
         return [
             known.get(key) and backend.finish(r, known[key]) for key, r in zip(keys, requests, strict=True)
         ]
@@ -103,7 +104,7 @@ class Asker:
         """Moves in what format 1 cached for the model. `ask` does it by itself."""
         backend = self._backends[model]
         with Claims(self._locks_folder / "claims" / cache_name(backend, kind)).deciding:
-            self._cache_of(backend, kind).take_over_former()
+            cache_of(backend, kind, self._cache_folder).take_over_former()
 
     def unload_local_model(self) -> None:
         for name in [name for name in self._in_use if self._backends[name].lane == "gpu"]:
@@ -122,25 +123,21 @@ class Asker:
             self._in_use[model] = Crew(backend) if needs_crew(backend) else backend
         return self._in_use[model]
 
-    def _cache_of(self, backend: Backend[Any], kind: Kind) -> ResponseCache:
-        former = former_cache_names(backend, kind) if backend.workspace.has_format_1_caches else {}
-        folders = {self._cache_folder / name: spelling for name, spelling in former.items()}
-        return ResponseCache(self._cache_folder / cache_name(backend, kind), folders, backend.name)
-
     def _get(
         self, model: str, wanted: dict[str, Request], job: Job, ledger: Ledger, progress: Progress
     ) -> dict[str, Response]:
         backend, kind = self._backends[model], next(iter(wanted.values())).kind
         name, known = cache_name(backend, kind), dict[str, Response]()
         claims = Claims(self._locks_folder / "claims" / name)
-        with closing(self._cache_of(backend, kind)) as cache:
+        with closing(cache_of(backend, kind, self._cache_folder)) as cache:
             while len(known) < len(wanted):
                 with ExitStack() as claim:
                     with claims.deciding:
                         cache.take_over_former()
                         # Claims first: one that ends meanwhile has left its responses in the cache.
                         others = claims.living()
-                        known |= find_cached(cache, backend, kind, wanted.keys() - known.keys())
+                        unknown = {key: request for key, request in wanted.items() if key not in known}
+                        known |= find_cached(cache, backend, kind, unknown)
                         taken = set(known).union(*others.values())
                         ours = {key: request for key, request in wanted.items() if key not in taken}
                         claim.enter_context(claims.claiming(ours))
@@ -170,6 +167,11 @@ class Asker:
         progress: Progress,
     ) -> dict[str, Response]:
         backend = self._backends[model]
+        if backend.is_imported:
+            raise KorbenchError(
+                f"{len(wanted)} requests are new, but the weights of {model} are not on this machine. "
+                "Copy them here, or import from a project that has made those requests."
+            )
         if backend.is_pruned:
             raise KorbenchError(
                 f"{len(wanted)} requests are new, but the folder of {model} is gone. Restore it, "

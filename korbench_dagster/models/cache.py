@@ -21,7 +21,8 @@ from korbench_dagster.core.records import RawReply, Response
 from korbench_dagster.models.keys import Spelling
 
 _CHECKSUM, _KEY = slice(0, 8), slice(9, 41)
-_Entry = dict[str, Any]
+Entry = dict[str, Any]
+_RECEIPT = "taken-by-"
 
 
 class ResponseCache:
@@ -30,7 +31,7 @@ class ResponseCache:
     def __init__(self, folder: Path, former: Mapping[Path, Spelling] = {}, model: str = "") -> None:
         """`former` are folders of format 1 with responses of the same identity, for `model` to take over."""
         self.folder = folder
-        self._receipt = f"taken-by-{fingerprint(model)}"
+        self._receipt = f"{_RECEIPT}{fingerprint(model)}"
         self._former = {
             path: spelling
             for path, spelling in former.items()
@@ -50,12 +51,20 @@ class ResponseCache:
         found: dict[str, Response] = {}
         settled, own = set(), fingerprint(spelling)
         for key, entry in self._entries({self.folder: {}, **self._former}, {key.encode() for key in keys}):
-            if key not in settled and serves(response := _response(entry)):
+            if key not in settled and serves(response := response_of(entry)):
                 if fingerprint(entry.get("spelling", {})) == own:
                     settled.add(key)
                 if key in settled or key not in found:
                     found[key] = response
         return found
+
+    def entries(self, spelling: Spelling | None = None) -> Iterator[tuple[str, Entry]]:
+        """All of them, in order. `spelling` is for a folder that format 1 kept for one."""
+        return self._entries({self.folder: spelling or {}, **self._former}, None)
+
+    @staticmethod
+    def is_taken_over(folder: Path) -> bool:
+        return any(folder.glob(f"{_RECEIPT}*"))
 
     def add(self, key: str, response: Response) -> None:
         self._append(key, asdict(response))
@@ -92,7 +101,7 @@ class ResponseCache:
 
     def _entries(
         self, folders: Mapping[Path, Spelling], wanted: set[bytes] | None
-    ) -> Iterator[tuple[str, _Entry]]:
+    ) -> Iterator[tuple[str, Entry]]:
         self.damaged_lines = 0
         for folder, spelling in folders.items():
             for path in sorted(folder.glob("*.log")):
@@ -104,13 +113,12 @@ class ResponseCache:
                             entry = json.loads(line[_KEY.stop :].decode("utf-8", "surrogatepass"))
                             yield line[_KEY].decode(), _from_format_1(entry, spelling) if spelling else entry
 
-    def _append(self, key: str, entry: _Entry) -> None:
-        body = f"{key} {json.dumps(entry, ensure_ascii=False)}\n".encode("utf-8", "surrogatepass")
+    def _append(self, key: str, entry: Entry) -> None:
         if self._file is None:
             self.folder.mkdir(parents=True, exist_ok=True)
-            self._file = FileIO(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.log", "a")
+            self._file = FileIO(self.folder / _new_name(), "a")
         # Unbuffered, so it survives kill -9 at once. Against a power cut it is synced every second.
-        rest = memoryview(_checksum(body) + b" " + body)
+        rest = memoryview(line_of(key, entry))
         while rest:
             rest = rest[self._file.write(rest) :]
         if time.monotonic() - self._synced_at > 1:
@@ -118,23 +126,37 @@ class ResponseCache:
             self._synced_at = time.monotonic()
 
 
+def line_of(key: str, entry: Entry) -> bytes:
+    body = f"{key} {json.dumps(entry, ensure_ascii=False)}\n".encode("utf-8", "surrogatepass")
+    return _checksum(body) + b" " + body
+
+
+def imported_log(folder: Path) -> Path:
+    """It sorts after the project's own files, so that their responses are found first."""
+    return folder / f"imported-{_new_name()}"
+
+
+def _new_name() -> str:
+    return f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.log"
+
+
 def _checksum(body: bytes) -> bytes:
     return b"%08x" % zlib.crc32(body)
 
 
-def _from_format_1(entry: _Entry, spelling: Spelling) -> _Entry:
+def _from_format_1(entry: Entry, spelling: Spelling) -> Entry:
     """It cut a reply at a stop string before storing it, and did not say whether it had."""
     stops = spelling.get("stop", ()) if entry["status"] == "ok" else ()
     return entry | {"spelling": spelling, "ended_by": stops}
 
 
-def _response(entry: _Entry) -> Response:
+def response_of(entry: Entry) -> Response:
     values = _fields_of(Response, entry)
     if values.get("raw"):
         values["raw"] = RawReply(**_fields_of(RawReply, values["raw"]))
     return Response(**values)
 
 
-def _fields_of(record: Any, entry: _Entry) -> _Entry:
+def _fields_of(record: Any, entry: Entry) -> Entry:
     values = {own.name: entry[own.name] for own in fields(record) if own.name in entry}
     return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}

@@ -89,5 +89,7 @@ def _cell_row(step: "Step") -> dict[str, Any]:
         "n_failed": sum(facts["n_failed"] for facts in asking),
         "cost": sum(facts["cost"] for facts in asking),
         "caveats": list(dict.fromkeys(caveat for facts in asking for caveat in facts["caveats"])),
+        "n_imported": sum(sum(facts.get("imported", {}).values()) for facts in asking),
+        "origins": sorted({origin for facts in asking for origin in facts.get("imported", {})}),
         "versions": predictions["versions"] | libraries,
     }

@@ -31,10 +31,10 @@ class Estimate:
 class Estimator:
     """Of two cells that ask the same, only the first is counted."""
 
-    def __init__(self, planner: Planner) -> None:
+    def __init__(self, planner: Planner, work: Work | None = None) -> None:
         self._planner = planner
         self._project = planner.project
-        self._work = Work(planner.project)
+        self._work = work or Work(planner.project)
         self._curated: dict[str, Result[ItemFacts] | None] = {}
 
     def of(self, plan: CellPlan) -> Estimate:

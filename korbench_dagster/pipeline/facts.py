@@ -1,6 +1,6 @@
 """What each stage's record says of its result, besides naming its files."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from korbench_dagster.core.records import Protocol
 
@@ -38,6 +38,7 @@ class AskingFacts(TypedDict):
     failure: str | None  # the first one's reason
     cost: float
     caveats: list[str]
+    imported: NotRequired[dict[str, int]]  # how many responses came from each other project or bundle
 
 
 class PredictionFacts(AskingFacts):

@@ -10,7 +10,13 @@ from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.core.records import Judged, Request, Response
 from korbench_dagster.pipeline.conversation import Ask, converse, with_room_to_think
 from korbench_dagster.pipeline.facts import JudgementFacts
-from korbench_dagster.pipeline.prediction import address_of, fitted, load_cases, response_columns
+from korbench_dagster.pipeline.prediction import (
+    address_of,
+    count_imported,
+    fitted,
+    load_cases,
+    response_columns,
+)
 from korbench_dagster.scorers.base import Case, JudgingScorer, UnusableVerdictError, Verdict, reply_of
 from korbench_dagster.warehouse.schema import as_stored, build_table
 from korbench_dagster.warehouse.store import Result, Store
@@ -67,6 +73,8 @@ class Question:
 def judge(work: "Work", step: "Step") -> Result[JudgementFacts]:
     project, cell, scorer = work.project, step.cell, step.benchmark.judging
     assert scorer is not None
+    for _, name in step.benchmark.named_models():
+        project.remember_checkpoint(name)
     caveats: list[str] = []
     job = work.job(step, caveats)
     cases, lost = cases_to_judge(work, step, job)
@@ -87,6 +95,7 @@ def judge(work: "Work", step: "Step") -> Result[JudgementFacts]:
         failure=next(iter(failures), None),
         cost=sum(row["cost"] for row in rows),
         caveats=list(dict.fromkeys(caveats)),
+        imported=count_imported(question.response for own in heard.values() for question in own),
         caches=[project.cache_name(name, "generate") for name in heard],
         judges={name: project.backends[name].identity("generate") for name in heard},
     )

@@ -1,6 +1,7 @@
 """predictions/<benchmark>: what a model returns for a cell's requests."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -61,6 +62,7 @@ def predict(work: "Work", step: "Step") -> Result[PredictionFacts]:
         cost=sum(response.cost for response in responses),
         engine=", ".join(sorted({response.engine for response in responses if response.engine})) or None,
         caveats=list(dict.fromkeys(caveats)),
+        imported=count_imported(responses),
         model_identity={"backend": backend.settings.backend, **backend.identity(kind_of(protocol))},
         versions={name: installed_version(name) for name in libraries},
     )
@@ -78,13 +80,19 @@ def fitted(work: "Work", cell: Cell, prompts: Prompts) -> Prompts:
         )
     if settings.max_tokens or not backend.thinks:
         return prompts
+    roomy = with_room_to_think(backend, prompts.requests)
     # Format 1 left no room to think, and what it paid for is not asked again. Its replies have no raw text.
-    cached = work.asker.cached(cell.model, prompts.requests) if backend.workspace.has_format_1_caches else ()
-    if any(found and found.raw is None and found.status in ("ok", "cut_off") for found in cached):
+    cached = filter(None, work.asker.cached(cell.model, prompts.requests))
+    former = [found for found in cached if found.raw is None and found.status in ("ok", "cut_off")]
+    if backend.workspace.has_format_1_caches and any(not found.imported_from for found in former):
         return prompts
-    return replace(
-        prompts, requests=with_room_to_think(backend, prompts.requests), digest=f"{prompts.digest}+"
-    )
+    if any(found.imported_from for found in former) and not any(work.asker.cached(cell.model, roomy)):
+        return prompts
+    return replace(prompts, requests=roomy, digest=f"{prompts.digest}+")
+
+
+def count_imported(responses: Iterable[Response | None]) -> dict[str, int]:
+    return dict(Counter(own.imported_from for own in responses if own and own.imported_from))
 
 
 def load_cases(work: "Work", step: "Step") -> list[Case]:

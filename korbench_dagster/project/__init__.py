@@ -81,6 +81,8 @@ class Project:
             kind = backend_class(settings.backend)
             expanded = kind.expand(entry, settings, self.root)
             by_entry[entry] = {name: kind(name, own, self.workspace) for name, own in expanded.items()}
+            if entry in expanded:
+                by_entry[entry][entry] = pruned.imported_instead(self.store, by_entry[entry][entry])
         self.empty_globs = [entry for entry, found in by_entry.items() if not found]
         present = {name: backend for found in by_entry.values() for name, backend in found.items()}
         upgrade(self.store, self.lock, self.config.models)
@@ -191,7 +193,8 @@ class Project:
                 f"takes at most {benchmark.max_shots} shots" if benchmark.max_shots else "is zero-shot only"
             )
             raise NotApplicableError(f"{cell.benchmark} {limit}")
-        if backend.is_pruned and not self.store.record_path(cell.key("predictions")).exists():
+        is_deleted = backend.is_pruned and not backend.is_imported
+        if is_deleted and not self.store.record_path(cell.key("predictions")).exists():
             raise NotApplicableError("its checkpoint's folder is gone")
         chosen = benchmark.required_protocol
         candidates = (chosen,) if chosen else benchmark.usual_protocols()

@@ -13,6 +13,7 @@ from korbench_dagster.project.registry import backend_class
 from korbench_dagster.warehouse.store import Key, Result, Store
 
 RECORDS = "checkpoints"
+IMPORTED_FROM = "imported_from"  # in the memento of a model whose weights were never here
 _INCIDENTAL_IN_FORMAT_1 = {
     *("metadata", "evaluate", "device", "device_map", "gpus", "batch_tokens", "batch_size", "engine")
 }
@@ -93,5 +94,21 @@ def remembered_checkpoints(
             if backend is None:
                 backend = _Recalled(name, settings, workspace)
                 backend.identities = facts["identities"]
-            backend.is_pruned = True
+            backend.is_pruned, backend.is_imported = True, _is_imported(record)
             yield backend
+
+
+def imported_instead(store: Store, backend: Backend[Any]) -> Backend[Any]:
+    """For a model whose folder is not on this machine, the one that an import found at the same path."""
+    path = getattr(backend.settings, "model", None)
+    record: Result[CheckpointFacts] | None = store.load(checkpoint_key(backend.name))
+    if record and _is_imported(record) and record.facts.get("glob") == path:
+        stand_in = backend.recall(backend.name, backend.settings, backend.workspace, record.facts)
+        if stand_in and not backend.workspace.resolve(str(path)).exists():
+            stand_in.is_pruned = stand_in.is_imported = True
+            return stand_in
+    return backend
+
+
+def _is_imported(record: Result[CheckpointFacts]) -> bool:
+    return IMPORTED_FROM in (record.facts.get("memento") or {})

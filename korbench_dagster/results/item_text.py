@@ -17,6 +17,7 @@ _LABELS = {
     *("versions", "finished_at", "rating_id", "rater", "sheet", "factor", "origin", "source"),
     *("judge", "other_judge", "judged_by", "judge_identities", "caveats", "base_caveats", "prompt_name"),
     *("suite", "lacking", "protocols", "licence"),
+    *("imported_from", "origins"),
 }
 _OWN_WORDS = {("published_results", "note"), ("beside_published", "note")}
 _NUMBERS = re.compile(r"(BOOLEAN|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))(\[\])*")

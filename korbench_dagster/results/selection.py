@@ -22,7 +22,7 @@ SCHEMA = "selected"
 # The leaderboard is often passed on alone, so it carries what is needed to repeat it.
 _PROVENANCE = (
     *("benchmark_type", "model_fingerprint", "model_identity", "benchmark_settings", "data_revision"),
-    *("data_hashes", "versions", "engine", "finished_at"),
+    *("data_hashes", "versions", "engine", "finished_at", "n_imported", "origins"),
 )
 _COLUMNS = """
     SELECT table_name, views.comment, column_name, data_type, columns.comment

@@ -26,6 +26,8 @@ DEFAULTS = {
     "n_missing": 0,
     "caveats": [],
     "judged_by": [],
+    "n_imported": 0,
+    "origins": [],
 }
 # The columns of `cells` that the published tables of scores carry too.
 # None of them is ever NULL, which would empty a NATURAL JOIN with `cells`.
@@ -50,6 +52,12 @@ _REPEAT: Columns = {
 }
 _SAMPLE: Columns = {
     "is_sample": ("BOOLEAN", "True for korbench's model-written sample, which is no benchmark.")
+}
+_ORIGIN: Columns = {
+    "imported_from": (
+        "VARCHAR",
+        "The project or bundle that the response came from; NULL if it was made here.",
+    )
 }
 _USAGE: Columns = {
     "input_tokens": ("BIGINT", "Tokens given to the model."),
@@ -106,6 +114,7 @@ BASE_TABLES = {
             **_SAMPLE,
             **_REPEAT,
             "choice_labels": ("VARCHAR[]", "What a replayed prompt called the options; NULL for ours."),
+            **_ORIGIN,
         },
     ),
     "judgements": BaseTable(
@@ -126,6 +135,7 @@ BASE_TABLES = {
             "attempts": ("INTEGER", "How many replies the judge has given to this request."),
             **_USAGE,
             **_SAMPLE,
+            **_ORIGIN,
         },
     ),
     "scores": BaseTable(
@@ -231,6 +241,8 @@ BASE_TABLES = {
             "judged_by": ("VARCHAR[]", "Its judges. Scores compare only under the same ones."),
             "judge_identities": ("VARCHAR", "Each judge's identity, as JSON."),
             "scale_top": ("DOUBLE", "For a judge's scale, the points that a value of 1 stands for."),
+            "n_imported": ("BIGINT", "Responses and verdicts that were made in another project."),
+            "origins": ("VARCHAR[]", "The projects and bundles that those came from."),
         },
     ),
     "models": BaseTable(

@@ -55,7 +55,7 @@ def _provenance(rows: Iterable[Row]) -> list[Row]:
         shared = ("benchmark", "benchmark_settings", "data_revision", "data_hashes")
         entry = entries.setdefault(tuple(row[key] for key in shared), _parsed(row, shared) | {"results": []})
         own = ("model", "shots", "protocol", "model_fingerprint", "model_identity", "versions", "finished_at")
-        entry["results"].append(_parsed(row, own))
+        entry["results"].append(_parsed(row, (*own, "origins") if row["origins"] else own))
     return list(entries.values())
 
 

@@ -14,6 +14,7 @@ from korbench_dagster.results.export.markdown import write_markdown
 from korbench_dagster.results.selection import Selection
 
 FOLDER = "exports"
+BUNDLE = "bundle"  # It holds responses and no tables, so sharing/ writes it.
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,12 @@ FORMATS = {
 }
 _BY_SUFFIX = {kind.suffix: name for name, kind in FORMATS.items()}
 _BY_SUFFIX |= {".markdown": "markdown", ".db": "duckdb", ".ddb": "duckdb", ".pq": "parquet"}
-_NOT_WRITTEN = {".xlsx", ".xls", ".jsonl", ".tsv", ".txt", ".html", ".pdf", ".zip", ".yaml", ".sqlite"}
+_NOT_WRITTEN = {".xlsx", ".xls", ".jsonl", ".tsv", ".txt", ".html", ".pdf", ".yaml", ".sqlite"}
 
 
 def format_of(given: str | None, output: Path | None, usual: str = "csv") -> str:
     suffix = output.suffix.lower() if output and not output.is_dir() else ""
-    implied = _BY_SUFFIX.get(suffix)
+    implied = BUNDLE if suffix in (".zip", ".bundle") else _BY_SUFFIX.get(suffix)
     if suffix in _NOT_WRITTEN:
         raise KorbenchError(
             f"korbench does not export {suffix} files. Give --output a folder, or a name that ends in "

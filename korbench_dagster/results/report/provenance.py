@@ -16,6 +16,7 @@ def provenance(results: Results, cells: Sequence[Row], limits: Limits) -> Iterat
     states: dict[tuple[str, ...], int] = {}
     for cell in cells:
         states.setdefault(_data_of(cell), len(states) + 1)
+    has_imports = any(cell["n_imported"] for cell in cells)
     rows = [
         [
             results.name(
@@ -27,14 +28,14 @@ def provenance(results: Results, cells: Sequence[Row], limits: Limits) -> Iterat
             Entry(f"{cell['model_fingerprint']}", _listed(cell["model_identity"]), style="prose code"),
             Entry((cell["engine"] or "")[:_LONGEST_VALUE], _listed(cell["versions"]), style="prose code"),
             Entry(f"data {states[_data_of(cell)]}", f"{cell['finished_at'][:16].replace('T', ' ')} UTC"),
+            *([_origin_of(cell)] if has_imports else []),
         ]
         for cell in sorted(cells, key=lambda cell: results.in_order(cell["model"]))[
             : limits.count("rows on how a result was made", len(cells))
         ]
     ]
-    yield Table(
-        "To repeat: models", ["Model", "Fingerprint", "Engine and versions", "Made"], rows, is_folded=True
-    )
+    columns = ["Model", "Fingerprint", "Engine and versions", "Made", *(["Origin"] * has_imports)]
+    yield Table("To repeat: models", columns, rows, is_folded=True)
     files = []
     for (settings, revision, hashes), number in states.items():
         facts = {"settings": _listed(settings), "revision": revision, **json.loads(hashes)}
@@ -45,6 +46,13 @@ def provenance(results: Results, cells: Sequence[Row], limits: Limits) -> Iterat
         ]
     files = files[: limits.count("data hashes", len(files))]
     yield Table("To repeat: data", ["State", "Setting or file", "Value or SHA-256"], files, is_folded=True)
+
+
+def _origin_of(cell: Row) -> Entry:
+    if not cell["n_imported"]:
+        return Entry("made here", style="prose")
+    origins = "; ".join(cell["origins"])[: 2 * _LONGEST_VALUE]
+    return Entry(f"{cell['n_imported']:,} imported", f"from {origins}", style="prose")
 
 
 def _data_of(cell: Row) -> tuple[str, ...]:

@@ -1,0 +1,1 @@
+"""Passing responses between projects."""
