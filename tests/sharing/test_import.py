@@ -311,7 +311,9 @@ def test_a_local_judge_is_known_without_its_weights(tmp_path, monkeypatch):
     from korbench_dagster.core.records import Response
 
     verdicts = [Response(text="[[2]]")] * 5
-    monkeypatch.setattr(TransformersBackend, "answer", lambda _, asked, job: enumerate(verdicts[: len(asked)]))
+    monkeypatch.setattr(
+        TransformersBackend, "answer", lambda _, asked, job: enumerate(verdicts[: len(asked)])
+    )
     with Models(writer="네") as server:
         theirs, ours = (project_on(server, tmp_path / name) for name in ("theirs", "ours"))
         for project in (theirs, ours):
