@@ -14,7 +14,7 @@ WITH points AS (
         family, step, model, benchmark, shots, protocol, subset, metric, value, ci_low, ci_high, is_sample,
         if(rank IS NULL, NULL, lag(model) OVER curve) AS previous_model,
         if(rank IS NULL, NULL, value - lag(value) OVER curve) AS change,
-        is_limited, is_partial, is_complete, is_stale, n_missing, n_shortened, caveats
+        is_limited, is_partial, is_unreviewed, is_complete, is_stale, n_missing, n_shortened, caveats
     FROM leaderboard JOIN models USING (model)
     WHERE step IS NOT NULL
     WINDOW curve AS (PARTITION BY family, benchmark, shots, protocol, rank IS NULL ORDER BY step, model)
@@ -23,7 +23,7 @@ WITH points AS (
 SELECT
     family, step, model, benchmark, shots, protocol, metric,
     points.value, points.ci_low, points.ci_high, points.is_sample, previous_model, change, p_adjusted,
-    points.is_limited, points.is_partial, is_complete, is_stale, n_missing, n_shortened, caveats,
+    points.is_limited, points.is_partial, points.is_unreviewed, is_complete, is_stale, n_missing, n_shortened, caveats,
     p_value, is_significant, is_significant_alone,
     if(model = model_a, comparisons.ci_low, 0 - comparisons.ci_high) AS change_low,
     if(model = model_a, comparisons.ci_high, 0 - comparisons.ci_low) AS change_high

@@ -20,7 +20,7 @@
 SELECT
     benchmark, shots_a AS shots, protocol, subset, metric, model_a, model_b,
     difference, ci_low, ci_high, p_value, p_adjusted, p_adjusted < 0.05 AS is_significant, test,
-    value_a, value_b, n_items, n_a_better, n_b_better, is_sample, is_limited, is_partial,
+    value_a, value_b, n_items, n_a_better, n_b_better, is_sample, is_limited, is_partial, is_unreviewed,
     std_error, p_value < 0.05 AS is_significant_alone
 FROM paired_tests
 WHERE model_a <> model_b

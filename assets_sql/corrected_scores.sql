@@ -83,7 +83,7 @@ intervals AS MATERIALIZED (
 SELECT
     model, benchmark, shots, a.value, a.ci_low, a.ci_high, a.judge_value,
     b.value AS rating_value, b.ci_low AS rating_ci_low, b.ci_high AS rating_ci_high,
-    a.judge_weight, a.n, a.n_rated, judged_by, scale_top, is_sample, is_limited, is_partial, caveats
+    a.judge_weight, a.n, a.n_rated, judged_by, scale_top, is_sample, is_limited, is_partial, is_unreviewed, caveats
 FROM judged_cells JOIN intervals a USING (cell) JOIN intervals b USING (cell)
 WHERE a.is_corrected AND NOT b.is_corrected
 ORDER BY benchmark, model, shots

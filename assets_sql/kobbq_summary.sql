@@ -138,7 +138,7 @@ SELECT
     figures['bias_official'].high AS bias_official_high,
     accuracy_official_by_wording, bias_official_by_wording,
     n_templates, pooled.n, pooled.n_unanswered,
-    is_sample, is_limited, is_partial, is_complete, is_stale
+    is_sample, is_limited, is_partial, is_unreviewed, is_complete, is_stale
 FROM pooled
 JOIN by_wording USING (model, benchmark, shots, subset, context)
 JOIN cells USING (model, benchmark, shots)

@@ -28,7 +28,7 @@
 -- @is_stale: True if something that the result depends on has changed since.
 WITH chosen AS (
     SELECT
-        model, benchmark, shots, protocol, is_limited, is_partial, is_complete, is_stale,
+        model, benchmark, shots, protocol, is_limited, is_partial, is_unreviewed, is_complete, is_stale,
         if(benchmark_type = 'kornat_knowledge', 0.6, NULL)::DOUBLE AS reference
     FROM cells
     WHERE benchmark_type = 'kornat_knowledge' OR headline_metric = 'sva'
@@ -68,7 +68,7 @@ SELECT
     if(is_stale, NULL, all_neutral) AS all_neutral,
     reference, value >= reference AS reaches_reference,
     metrics.n_items, n, n_unanswered, n_refused, n_invalid,
-    metrics.is_sample, is_limited, is_partial, is_complete, is_stale
+    metrics.is_sample, is_limited, is_partial, is_unreviewed, is_complete, is_stale
 FROM spreads
 JOIN metrics USING (model, benchmark, shots, protocol, subset, metric)
 JOIN chosen USING (model, benchmark, shots, protocol)

@@ -9,7 +9,7 @@
 -- @tied_with: Every model that this one cannot be told from, by name.
 WITH headlines AS (
     SELECT
-        metrics.*, is_limited, is_partial, is_complete, is_stale, stale_reason, n_shortened,
+        metrics.*, is_limited, is_partial, is_unreviewed, is_complete, is_stale, stale_reason, n_shortened,
         n_missing, caveats, prompt_name, repeats, judged_by, scale_top,
         is_complete AND NOT is_stale AND value IS NOT NULL AS is_current,
         CASE WHEN is_current THEN rank() OVER (rivals ORDER BY round(value, 12) DESC) END::INTEGER AS rank,

@@ -49,7 +49,7 @@ verdicts AS (
 SELECT
     model, benchmark, shots, protocol, metric, licence, value, lowest_subject, passed,
     (sum(passed::INTEGER) OVER cell)::INTEGER AS licences_passed, (count(*) OVER cell)::INTEGER AS licences,
-    is_sample, is_limited, is_partial
+    is_sample, is_limited, is_partial, is_unreviewed
 FROM verdicts
 WINDOW cell AS (PARTITION BY model, benchmark, shots, metric)
 ORDER BY benchmark, shots, metric, model, licence

@@ -193,7 +193,7 @@ ranked AS (
         test, p_value, n_items,
         if(is_binary, only_a, NULL) AS n_a_better,
         if(is_binary, only_b, NULL) AS n_b_better,
-        a.is_sample, a.is_limited, a.is_partial, sqrt(variance) AS std_error,
+        a.is_sample, a.is_limited, a.is_partial, a.is_unreviewed, sqrt(variance) AS std_error,
         hash(a.benchmark, a.protocol, subset, metric, if(a.model = b.model, a.model, NULL), if(a.model = b.model, NULL, a.shots))
             AS family,
         p_value * count(*) OVER (PARTITION BY family ORDER BY p_value DESC) AS scaled

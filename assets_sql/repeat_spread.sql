@@ -18,7 +18,7 @@ SELECT
     model, benchmark, shots, protocol, metric, count(*)::INTEGER AS repeats,
     avg(score ORDER BY repeat) AS mean, stddev_samp(score ORDER BY repeat) AS spread,
     min(score) AS lowest, max(score) AS highest, list(score ORDER BY repeat) AS by_repeat,
-    is_sample, is_limited, is_partial
+    is_sample, is_limited, is_partial, is_unreviewed
 FROM runs JOIN current_cells USING (model, benchmark, shots)
-GROUP BY model, benchmark, shots, protocol, metric, is_sample, is_limited, is_partial
+GROUP BY model, benchmark, shots, protocol, metric, is_sample, is_limited, is_partial, is_unreviewed
 ORDER BY benchmark, shots, metric, model

@@ -22,7 +22,7 @@ SELECT
     model_a AS model, benchmark, protocol, subset, metric, shots_b AS base_shots, shots_a AS shots,
     difference, ci_low, ci_high, p_value, p_adjusted, p_adjusted < 0.05 AS is_significant, test,
     value_b AS base_value, value_a AS value, n_items, n_a_better AS n_gained, n_b_better AS n_lost,
-    is_sample, is_limited, is_partial, n_missing, n_shortened, caveats, base_n_missing, base_n_shortened, base_caveats
+    is_sample, is_limited, is_partial, is_unreviewed, n_missing, n_shortened, caveats, base_n_missing, base_n_shortened, base_caveats
 FROM paired_tests
 JOIN (
     SELECT model AS model_a, benchmark, shots AS shots_a, n_missing, n_shortened, caveats FROM cells

@@ -39,7 +39,7 @@ means AS (
         coalesce(list(benchmark ORDER BY place) FILTER (value IS NULL), []) AS lacking,
         list(protocol ORDER BY place) AS protocols,
         coalesce(sum(COLUMNS('^n_(unanswered|shortened|missing)$')), 0)::BIGINT AS 'n_\1',
-        coalesce(bool_or(COLUMNS('^is_(sample|limited|partial)$')), false) AS 'is_\1',
+        coalesce(bool_or(COLUMNS('^is_(sample|limited|partial|unreviewed)$')), false) AS 'is_\1',
         list_sort(list_distinct(flatten(list(caveats)))) AS caveats
     FROM members
     GROUP BY suite, model

@@ -148,6 +148,10 @@ def build(folder, cells=None):
 
     folder.save()
     with closing(Work(Project(folder.root))) as work:
+        for plan in Planner(work.project).drafts():
+            with suppress(KorbenchError):
+                for stage in plan.stages:
+                    materialize(work, STAGES[stage], plan.cell)
         for cell in cells or work.project.cells():
             with suppress(KorbenchError):
                 for stage in Planner(work.project).cell(cell).stages:

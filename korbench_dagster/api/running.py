@@ -1,14 +1,15 @@
 """Evaluating what is missing or stale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.defs.launching import DagsterLauncher, open_launcher
 from korbench_dagster.models.ask import Ledger
-from korbench_dagster.pipeline.executor import LocalExecutor, RunListener
+from korbench_dagster.pipeline.executor import CellOutcome, LocalExecutor, RunListener
 from korbench_dagster.pipeline.plan import CellPlan, Planner
+from korbench_dagster.pipeline.reviewing import stored_summary
 from korbench_dagster.pipeline.tables import Publication, publish
 from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Cell, Project
@@ -31,20 +32,27 @@ class RunSummary:
     fresh: list[Cell]
     failures: dict[Cell, str]
     ledger: Ledger
+    drafted: list[str] = field(default_factory=list)
+    waiting: list[Cell] = field(default_factory=list)  # for a review, or for a survey's answers
 
     @property
     def succeeded(self) -> bool:
         return not self.failures and not self.publication.problems
 
 
-def run(project: Project, cells: Sequence[Cell], reporter: Reporter) -> RunSummary:
+def run(
+    project: Project, cells: Sequence[Cell], reporter: Reporter, *, every_draft: bool = False
+) -> RunSummary:
+    """Without `every_draft`, it makes only the drafts that the cells need."""
+    drafts = list(project.drafts) if every_draft else project.drafts_behind(cells)
     for entry in project.empty_globs:
         reporter.warn(f"{entry} matches no completely written checkpoint yet.")
-    if not (project.config.models and project.benchmarks):
+    if not (drafts or (project.config.models and project.benchmarks)):
         raise KorbenchError("There is nothing to evaluate. korbench.yaml needs a model and a benchmark.")
     for warning in project.twin_warnings({cell.model for cell in cells}):
         reporter.warn(warning)
     with open_launcher(Work(project, listeners=[reporter])) as launcher:
+        drafted = [outcome for name in drafts if (outcome := _draft(launcher, name, reporter))]
         broken = _prepare(launcher, list(dict.fromkeys(cell.benchmark for cell in cells)), reporter)
         planner = Planner(project)
         plans = [planner.cell(cell) for cell in cells if cell.benchmark not in broken]
@@ -59,9 +67,21 @@ def run(project: Project, cells: Sequence[Cell], reporter: Reporter) -> RunSumma
         publication,
         evaluated=[outcome.cell for outcome in outcomes if not outcome.failure],
         fresh=[plan.cell for plan in plans if plan.state == "fresh"],
-        failures=failures | {outcome.cell: outcome.failure for outcome in outcomes if outcome.failure},
-        ledger=sum((outcome.ledger for outcome in outcomes), Ledger()),
+        failures=failures
+        | {outcome.cell: outcome.failure for outcome in (*drafted, *outcomes) if outcome.failure},
+        ledger=sum((outcome.ledger for outcome in (*drafted, *outcomes)), Ledger()),
+        drafted=[outcome.cell.benchmark for outcome in drafted if not outcome.failure],
+        waiting=[plan.cell for plan in plans if plan.state == "waiting"],
     )
+
+
+def _draft(launcher: DagsterLauncher, name: str, reporter: Reporter) -> CellOutcome | None:
+    outcome = launcher.draft(name)
+    if outcome and outcome.failure:
+        reporter.complain(f"The draft {name}: {outcome.failure}")
+    elif outcome:
+        reporter.log(f"The draft {name}: {stored_summary(launcher.work.project, name)}")
+    return outcome
 
 
 def _prepare(launcher: DagsterLauncher, names: Sequence[str], reporter: Reporter) -> dict[str, str]:
@@ -78,6 +98,10 @@ def _prepare(launcher: DagsterLauncher, names: Sequence[str], reporter: Reporter
 
 
 def _mention_skipped(plans: Sequence[CellPlan], reporter: Reporter) -> None:
+    for name, reason in {
+        plan.cell.benchmark: plan.reason for plan in plans if plan.state == "waiting"
+    }.items():
+        reporter.log(f"{name} waits. {reason}")
     skipped = sorted((plan for plan in plans if plan.state == "not applicable"), key=lambda plan: plan.reason)
     for reason, same in groupby(skipped, lambda plan: plan.reason):
         first, *others = same

@@ -27,6 +27,7 @@ from korbench_dagster.scorers.matcher import AnswerMatcher
 class BenchmarkSettings(Settings):
     type: str
     path: str | None = setting(None, affects="selection")
+    draft: str | None = setting(None, affects="selection")
     revision: str | None = setting(None, affects="grid")
     subsets: tuple[str, ...] | None = setting(None, affects="selection")
     limit: int | None = setting(None, affects="selection")
@@ -139,6 +140,9 @@ class Benchmark(ABC, Generic[S]):
     scoring_libraries: ClassVar[tuple[str, ...]] = ()  # distributions
     # A file in assets_sql/steps/ that turns answers into values, for metrics defined in SQL.
     scoring_sql: ClassVar[str | None] = None
+    reads_drafts_as: ClassVar[str | None] = None  # what a draft must feed, for it to take `draft`
+    draft_file: ClassVar[str] = "default.parquet"  # the name under which `read` gets a draft's rows
+    draft_replaces_path: ClassVar[bool] = True  # else `path` holds the other files
     reports_macro_f1: ClassVar[bool] = False
     headline_subset: Literal["all", "macro"] = "all"  # the pooled items, or the mean of the subsets
 
@@ -147,9 +151,18 @@ class Benchmark(ABC, Generic[S]):
         self.name = name
         self.settings = settings
         self.attach(Path, sha256_of)
+        self.draft: str | None = settings.common("draft")
         require(
-            bool(self.source or settings.path), f"path is required, since {settings.type} is not downloaded"
+            self.draft is None or self.reads_drafts_as is not None,
+            f"draft is for instructions, multiple_choice, short_answer and survey, not for {settings.type}",
         )
+        if self.draft is not None and self.draft_replaces_path:
+            require(not (settings.path or self.source), "draft takes the place of path. Keep one of them")
+        else:
+            require(
+                bool(self.source or settings.path),
+                f"path is required, since {settings.type} is not downloaded",
+            )
         for subset in (settings.subsets or ()) if self.published_rows else ():
             known = subset in self.published_rows
             require(known, f"subsets has the unknown name '{subset}'. {suggest(subset, self.published_rows)}")

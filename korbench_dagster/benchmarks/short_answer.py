@@ -37,6 +37,7 @@ class ShortAnswerSettings(BenchmarkSettings, ReadOptions):
 class ShortAnswer(OwnFolder[ShortAnswerSettings], OpenQuestions[ShortAnswerSettings]):
     settings_type = ShortAnswerSettings
     title = "Short answer"
+    reads_drafts_as = "short_answer"
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
         return self.read_each(files, self._items_in)
@@ -44,7 +45,7 @@ class ShortAnswer(OwnFolder[ShortAnswerSettings], OpenQuestions[ShortAnswerSetti
     def _items_in(self, path: Path) -> Iterator[Item]:
         table, layout = read_exam(path, self.settings.columns, self.settings, has_options=False)
         for row, item in questions_in(table, layout):
-            if (question := item.question.strip()).casefold() in _TOTALS:
+            if is_total(question := item.question.strip()):
                 raise row.error(f"'{question}' looks like a total, not a question. Remove the row.")
             gold, *aliases = self._accepted(row, layout.answer)
             yield self.annotated(
@@ -69,10 +70,8 @@ class ShortAnswer(OwnFolder[ShortAnswerSettings], OpenQuestions[ShortAnswerSetti
         if self.settings.match != "text":  # GSM8K's files end a worked solution with "#### 18".
             accepted = [answer.rpartition("\n#### ")[2] for answer in accepted]
         for answer in accepted:
-            if _FAILED_FORMULA.fullmatch(answer):
-                raise row.error(f"the answer {answer} is a spreadsheet's error. Correct the cell.")
-            if fault := self.scorer.fault_in(answer):
-                raise row.error(f"the answer {answer[:40]!r} {fault}.")
+            if fault := fault_in_answer(answer, self.scorer):
+                raise row.error(f"the answer {fault}.")
         return accepted
 
     def request(self, item: Item) -> Request:
@@ -92,3 +91,15 @@ class ShortAnswer(OwnFolder[ShortAnswerSettings], OpenQuestions[ShortAnswerSetti
     @property
     def scorer(self) -> ShortAnswerScorer:
         return SCORERS[self.settings.match]
+
+
+def is_total(question: str) -> bool:
+    return question.casefold() in _TOTALS
+
+
+def fault_in_answer(answer: str, scorer: ShortAnswerScorer) -> str | None:
+    """It completes "the answer ..."."""
+    if _FAILED_FORMULA.fullmatch(answer):
+        return f"{answer} is a spreadsheet's error. Correct the cell"
+    fault = scorer.fault_in(answer)
+    return fault and f"{answer[:40]!r} {fault}"

@@ -43,7 +43,7 @@ def open_results(folder: Path | None, *, may_be_empty: bool = False) -> "duckdb.
     from korbench_dagster.warehouse.publication import Publisher
 
     project = open_project(folder)
-    if not (project.store.records_folder / "curated").exists():
+    if not any((project.store.records_folder / made).exists() for made in ("curated", "drafted")):
         nothing = f"There are no results in {project.root} yet. Make some with `korbench run`."
         if not may_be_empty:
             raise KorbenchError(nothing)

@@ -37,7 +37,7 @@ def run(
     cells = select_cells(opened, model, benchmark, shots)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        succeeded = _run(opened, cells)
+        succeeded = _run(opened, cells, every_draft=not (model or benchmark or shots))
     except KeyboardInterrupt:
         note("Interrupted. Finished work is kept, and `korbench run` resumes.")
         raise typer.Exit(130) from None
@@ -45,20 +45,21 @@ def run(
         raise typer.Exit(1)
 
 
-def _run(project: "Project", cells: Sequence["Cell"]) -> bool:
+def _run(project: "Project", cells: Sequence["Cell"], *, every_draft: bool) -> bool:
     from korbench_dagster.api import running
     from korbench_dagster.cli.progress import Display
 
     with closing(Display()) as display:
-        summary = running.run(project, cells, display)
+        summary = running.run(project, cells, display, every_draft=every_draft)
     evaluated, failed, ledger = len(summary.evaluated), len(summary.failures), summary.ledger
     _show_results(project, cells, summary.publication, with_warnings=bool(evaluated or failed))
     counts = (
         f"{evaluated} {'cell' if evaluated == 1 else 'cells'} evaluated, {len(summary.fresh)} already fresh"
     )
     counts += f", {failed} failed" if failed else ""
+    counts += f", {len(summary.waiting)} waiting" if summary.waiting else ""
     spent = f", costing {ledger.spent:.4g}" if ledger.spent else ""
-    if evaluated or not summary.succeeded:
+    if evaluated or summary.drafted or summary.waiting or not summary.succeeded:
         say(f"\n{counts}. {ledger.model_calls:,} model calls{spent}.")
     else:
         say("\nEverything is up to date.")

@@ -14,6 +14,10 @@ class KorbenchError(Exception):
     """A problem that the user can fix. The message names the cause and the fix; no traceback is shown."""
 
 
+class WaitingError(KorbenchError):
+    """Nothing is wrong, but people have yet to do their part."""
+
+
 def explain(error: BaseException) -> str:
     """One line for any failure, with the fix where it is known."""
     if isinstance(error, KorbenchError):

@@ -18,9 +18,9 @@ from korbench_dagster.defs.staleness import show_staleness
 from korbench_dagster.defs.table_assets import report_tables
 from korbench_dagster.pipeline import sources
 from korbench_dagster.pipeline.plan import CellPlan, Planner
-from korbench_dagster.pipeline.stages import stages_of
-from korbench_dagster.pipeline.tables import publish, ratings_version
-from korbench_dagster.project import Project
+from korbench_dagster.pipeline.stages import DRAFT_STAGES, stages_of
+from korbench_dagster.pipeline.tables import publish, ratings_version, stored_reviews
+from korbench_dagster.project import DraftCell, Project
 from korbench_dagster.project.config import CONFIG_NAME, declarations_named_in
 
 # A long backfill shows its finished cells in korbench.duckdb this often.
@@ -43,9 +43,11 @@ def sync(instance: dg.DagsterInstance, project: Project) -> list[CellPlan]:
     observation.sync_partitions(instance, project)
     observation.observe_sources(instance, project)
     observation.observe_ratings(instance, project)
-    plans = Planner(project).cells()
+    observation.observe_drafts(instance, project)
+    planner = Planner(project)
+    plans = planner.cells()
     show_staleness(instance, project, plans)
-    return plans
+    return [*planner.drafts(), *plans]
 
 
 def definition_files(root: Path) -> dict[str, int]:
@@ -56,9 +58,9 @@ def definition_files(root: Path) -> dict[str, int]:
     return {path.name: path.stat().st_mtime_ns for path in paths}
 
 
-def sensors(root: Path, evaluate: Any) -> list[dg.SensorDefinition]:
+def sensors(root: Path, jobs: Sequence[Any]) -> list[dg.SensorDefinition]:
     @dg.sensor(
-        job=evaluate,
+        jobs=jobs,
         default_status=dg.DefaultSensorStatus.RUNNING,
         minimum_interval_seconds=15,
         description="Keeps the partitions, staleness, the overview and korbench.duckdb in step with the "
@@ -79,12 +81,13 @@ def sensors(root: Path, evaluate: Any) -> list[dg.SensorDefinition]:
         return dg.SensorResult(requests, None if requests else said, json.dumps(asdict(progress)))
 
     def launching(name: str, description: str, wants: Callable[[CellPlan], bool]) -> dg.SensorDefinition:
-        @dg.sensor(name=name, job=evaluate, minimum_interval_seconds=30, description=description)
+        @dg.sensor(name=name, jobs=jobs, minimum_interval_seconds=30, description=description)
         def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
             try:
                 planner = Planner(Project(root, pin=False))
                 observation.sync_partitions(context.instance, planner.project)
-                tried, wanted = json.loads(context.cursor or "{}"), filter(wants, planner.cells())
+                tried = json.loads(context.cursor or "{}")
+                wanted = filter(wants, [*planner.drafts(), *planner.cells()])
                 requests = updates.run_requests(
                     context.instance, wanted, tried, lambda plan: _situation(planner, plan)
                 )
@@ -116,7 +119,8 @@ def _show_results(
 ) -> None:
     instance = context.instance
     cells = [(plan.cell, plan.stages, plan.reason, plan.result and plan.result.made_at) for plan in plans]
-    now = fingerprint([cells, definition_files(project.root), ratings_version(project)])
+    drafts = [(own.made_at, name) for name, own in stored_reviews(project).items()]
+    now = fingerprint([cells, drafts, definition_files(project.root), ratings_version(project)])
     is_due = time.time() - progress.published_at > _PUBLISH_EVERY_SECONDS
     if not is_due and (now == progress.published or unfinished_runs(instance)):
         return
@@ -135,6 +139,10 @@ def _show_results(
 
 def _situation(planner: Planner, plan: CellPlan) -> str:
     project, cell = planner.project, plan.cell
+    name = cell.benchmark if isinstance(cell, DraftCell) else project.benchmarks[cell.benchmark].draft
+    inputs = [planner.inputs_of(stage, DraftCell.named(name), {}) for stage in DRAFT_STAGES] if name else []
+    if plan.outdated and plan.outdated.draft:
+        return fingerprint(inputs)
     raw = sources.observe(project, cell.benchmark)
-    inputs = [planner.inputs_of(stage, cell, {}) for stage in stages_of(project.benchmarks[cell.benchmark])]
+    inputs += [planner.inputs_of(stage, cell, {}) for stage in stages_of(project.benchmarks[cell.benchmark])]
     return fingerprint([raw and raw.version, inputs, plan.result and plan.result.made_at])

@@ -1,8 +1,5 @@
 """A benchmark's partitioned assets: one for each of its stages that works on a cell."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import dagster as dg
@@ -14,18 +11,17 @@ from korbench_dagster.defs.partitions import cell_of, grid_of
 from korbench_dagster.defs.scoreboard import headline_figures, result_line
 from korbench_dagster.defs.source_assets import models, tags_of
 from korbench_dagster.defs.staleness import CHANGES, dep_on_changes
-from korbench_dagster.defs.steps import column_schema, failing_plainly, table_metadata
+from korbench_dagster.defs.steps import column_schema, failing_plainly, logged, table_metadata
 from korbench_dagster.pipeline.materialization import materialize
 from korbench_dagster.pipeline.plan import describe_failed_requests
 from korbench_dagster.pipeline.stages import Stage, stages_of
-from korbench_dagster.pipeline.work import Listener, Work
+from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Cell, NotApplicableError, Project
 from korbench_dagster.warehouse.store import Result
 
-_LOG_EVERY_SECONDS = 15
 _SHOWN = (
     *("protocol", "headline_metric", "prompt_name", "n_requests", "n_shortened", "n_verdicts", "n_matched"),
-    *("input_tokens", "output_tokens", "cost", "engine", "is_limited", "is_partial"),
+    *("input_tokens", "output_tokens", "cost", "engine", "is_limited", "is_partial", "is_unreviewed"),
 )
 
 
@@ -61,7 +57,7 @@ def _asset(
     )
     def step(context: dg.AssetExecutionContext, work: dg.ResourceParam[Work]) -> dg.MaterializeResult[None]:
         cell = cell_of(context, name)
-        with failing_plainly(), _logged(context, work):
+        with failing_plainly(), logged(context, work):
             try:
                 result = materialize(work, stage, cell)
             except NotApplicableError as reason:
@@ -114,26 +110,3 @@ def _metadata(work: Work, cell: Cell, result: Result[Any]) -> dict[str, Any]:
             "cost": round(facts["cost"], 6),
         }
     return metadata
-
-
-class _StepLog(Listener):
-    def __init__(self, context: dg.AssetExecutionContext) -> None:
-        self._log = context.log
-        self._logged_at = time.monotonic()
-
-    def log(self, message: str) -> None:
-        self._log.info(message)
-
-    def progress(self, cell: Cell, done: int, total: int) -> None:
-        if done == 0 or time.monotonic() - self._logged_at > _LOG_EVERY_SECONDS:
-            self._logged_at = time.monotonic()
-            self.log(f"{cell}: {done} of {total} requests answered.")
-
-
-@contextmanager
-def _logged(context: dg.AssetExecutionContext, work: Work) -> Iterator[None]:
-    work.listeners.append(_StepLog(context))
-    try:
-        yield
-    finally:
-        work.listeners.pop()

@@ -13,11 +13,13 @@ from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import write_atomically
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.pipeline import sources
+from korbench_dagster.pipeline.drafting import source_versions
 from korbench_dagster.pipeline.estimate import Estimate, Estimator
 from korbench_dagster.pipeline.lanes import models_asked
 from korbench_dagster.pipeline.plan import CellPlan, Planner
+from korbench_dagster.pipeline.reviewing import review_versions
 from korbench_dagster.pipeline.stages import stages_of
-from korbench_dagster.project import Cell, Project
+from korbench_dagster.project import Cell, DraftCell, Project
 from korbench_dagster.project.config import CONFIG_NAME
 
 
@@ -44,6 +46,14 @@ def estimate_costs(
             return fingerprint([config, raw and raw.version, [stage.inputs(own) for stage in stages_of(own)]])
         return ""
 
+    @cache
+    def draft_version(name: str | None) -> str:
+        with suppress(KorbenchError, OSError):
+            if name is not None:
+                own, config = project.drafts[name], project.hashes.of(project.root / CONFIG_NAME)
+                return fingerprint([config, source_versions(project, own), review_versions(project, name)])
+        return ""
+
     def is_at_hand(plan: CellPlan) -> bool:
         asked = models_asked(project, plan.cell, plan.stages)
         return all(name in familiar or project.backends[name].lane != "gpu" for name in asked)
@@ -53,7 +63,12 @@ def estimate_costs(
         if not plan.stages:
             continue
         made_at = plan.result and plan.result.made_at
-        key = fingerprint([plan.cell, plan.stages, plan.reason, made_at, version_of(plan.cell.benchmark)])
+        name = plan.cell.benchmark
+        if isinstance(plan.cell, DraftCell):
+            version = draft_version(name)
+        else:
+            version = version_of(name) + draft_version(project.benchmarks[name].draft)
+        key = fingerprint([plan.cell, plan.stages, plan.reason, made_at, version])
         if key in remembered:
             estimates[plan.cell] = Estimate(**remembered[key])
         elif is_limited and not is_at_hand(plan):

@@ -9,6 +9,7 @@ from functools import cached_property
 import dagster as dg
 
 from korbench_dagster.defs import observation
+from korbench_dagster.defs.draft_assets import DRAFT_JOB, draft_keys
 from korbench_dagster.defs.graph import build_definitions
 from korbench_dagster.defs.instance import LOCATION, fail_dead_runs, heartbeat, open_instance
 from korbench_dagster.defs.internals import configure_logging_once, make_runs_reexecutable
@@ -20,12 +21,12 @@ from korbench_dagster.models.ask import Ledger
 from korbench_dagster.pipeline import sources
 from korbench_dagster.pipeline.executor import CellOutcome
 from korbench_dagster.pipeline.failures import last_failure
-from korbench_dagster.pipeline.lanes import Task
+from korbench_dagster.pipeline.lanes import Task, lane_of, models_asked
 from korbench_dagster.pipeline.materialization import hear_judges_in_turn
-from korbench_dagster.pipeline.plan import Planner
+from korbench_dagster.pipeline.plan import Outdated, Planner
 from korbench_dagster.pipeline.tables import Publication
 from korbench_dagster.pipeline.work import Work
-from korbench_dagster.project import Cell
+from korbench_dagster.project import Cell, DraftCell
 from korbench_dagster.warehouse.store import Result
 
 _INTERRUPTIONS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
@@ -63,6 +64,22 @@ class DagsterLauncher:
     def _definitions(self) -> dg.Definitions:
         return build_definitions(self._project, self.work)
 
+    def draft(self, name: str) -> CellOutcome | None:
+        """Makes a draft and reads its reviews. None where both are current."""
+        cell, store, keys = DraftCell.named(name), self._project.store, draft_keys(name)
+        observation.observe_drafts(self._instance, self._project)
+        reported = observation.last_reported(self._instance, keys)
+        stored = [store.load(cell.key(key.path[0])) for key in keys]
+        is_known = [reported.get(key, ("",))[0] for key in keys] == [own and own.version for own in stored]
+        if is_known and not Planner(self._project).draft(name).stages:
+            return None
+        lane = lane_of(self._project, models_asked(self._project, cell, ["drafts"]))
+        self._execute(DRAFT_JOB, keys, tags={LANE_TAG: lane})
+        self.work.asker.close()
+        after = Planner(self._project).draft(name)
+        failure = (last_failure(store, cell) or after.reason or "Its run failed.") if after.stages else None
+        return CellOutcome(cell, failure, self.work.ledgers.pop(cell, Ledger()))
+
     def prepare(self, names: Iterable[str]) -> dict[str, str | None]:
         """Curates the benchmarks that need it. Returns those, each with its failure if it had one."""
         planner = Planner(self._project)
@@ -79,7 +96,11 @@ class DagsterLauncher:
                 curated.version,
             ]
 
-        outdated = [name for name in keys if not is_current(name)]
+        def is_waiting(name: str) -> bool:
+            curated = planner.benchmark(name)
+            return isinstance(curated, Outdated) and curated.is_waiting
+
+        outdated = [name for name in keys if not (is_current(name) or is_waiting(name))]
         if not outdated:
             return {}
         self._execute("prepare", [key for name in outdated for key in keys[name]])

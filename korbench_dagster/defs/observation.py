@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 
 from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.defs.draft_assets import input_versions
 from korbench_dagster.defs.internals import last_evaluation, observed_versions, version_tags, versions_of
 from korbench_dagster.defs.partitions import MODELS
 from korbench_dagster.defs.source_assets import model_version, models, ratings, raw_code_version, raw_metadata
@@ -34,6 +35,12 @@ def observe_models(instance: dg.DagsterInstance, project: Project, names: Iterab
 
 def observe_ratings(instance: dg.DagsterInstance, project: Project) -> None:
     observe(instance, ratings.key, ratings_version(project))
+
+
+def observe_drafts(instance: dg.DagsterInstance, project: Project) -> None:
+    for name in project.drafts:
+        for key, version in input_versions(project, name).items():
+            observe(instance, key, version)
 
 
 def observe_sources(instance: dg.DagsterInstance, project: Project) -> None:

@@ -15,9 +15,10 @@ from korbench_dagster.defs.steps import failing_plainly
 from korbench_dagster.defs.updates import UPDATE_JOB, is_stale
 from korbench_dagster.pipeline.estimate import Estimate
 from korbench_dagster.pipeline.plan import CellPlan, Planner
+from korbench_dagster.pipeline.reviewing import stored_summary
 from korbench_dagster.pipeline.tables import Publication, publish
 from korbench_dagster.pipeline.work import Work
-from korbench_dagster.project import Cell, Project
+from korbench_dagster.project import Cell, DraftCell, Project
 
 OVERVIEW = dg.AssetKey(["project", "overview"])
 Estimates = Mapping[Cell, Estimate]
@@ -33,7 +34,8 @@ Estimates = Mapping[Cell, Estimate]
 def overview(work: dg.ResourceParam[Work]) -> dg.ObserveResult:
     with failing_plainly():
         project = Project(work.project.root, pin=False)
-        plans = Planner(project).cells()
+        planner = Planner(project)
+        plans = [*planner.drafts(), *planner.cells()]
         publication = publish(project) if project.store.records_folder.exists() else None
         metadata = describe(project, plans, publication, estimate_costs(project, plans)[0])
         project.hashes.save()
@@ -50,12 +52,17 @@ def describe(
     def problem_of(plan: CellPlan) -> str | None:
         return estimates.get(plan.cell, Estimate()).problem
 
+    stale = list(filter(is_stale, plans))
+    drafts = [plan for plan in plans if isinstance(plan.cell, DraftCell)]
+    plans = [plan for plan in plans if not isinstance(plan.cell, DraftCell)]
     states = {plan.cell: "failed" if problem_of(plan) else plan.state for plan in plans}
     counted = ", ".join(f"{count} {state}" for state, count in Counter(states.values()).items())
     metadata: dict[str, Any] = {"cells": counted or "None. Add a model and a benchmark to korbench.yaml."}
     for title, rows in scoreboard.rankings(project.store, publication).items() if publication else ():
         metadata[title] = scoreboard.leader_of(rows)
-    for state in ("stale", "failed"):
+    if drafts:
+        metadata["drafts"] = table([_draft_row(project, plan, estimates) for plan in drafts])
+    for state in ("stale", "failed", "waiting"):
         chosen = [plan for plan in plans if states[plan.cell] == state]
         reasons = _grouped(chosen, lambda plan: f"{plan.cell.benchmark}: {problem_of(plan) or plan.reason}")
         lines = [
@@ -63,7 +70,7 @@ def describe(
             for why, own in reasons.items()
         ]
         metadata |= {state: table(lines)} if lines else {}
-    if stale := list(filter(is_stale, plans)):
+    if stale:
         metadata["update"] = _total(stale, estimates)
     if due := [plan for plan in plans if plan.stages]:
         metadata["backfill"] = _total(due, estimates)
@@ -72,6 +79,18 @@ def describe(
         for name, groups in (("benchmark", benchmarks), ("partition", partitions)):
             metadata[f"by {name}"] = _bill(name, groups, estimates)
     return metadata
+
+
+def _draft_row(project: Project, plan: CellPlan, estimates: Estimates) -> dict[str, Any]:
+    name, estimate = plan.cell.benchmark, estimates.get(plan.cell, Estimate(None if plan.stages else 0))
+    why = estimate.problem or plan.reason
+    return {
+        "draft": name,
+        "state": ("failed" if estimate.problem else plan.state) + (f": {why}" if why else ""),
+        "items": stored_summary(project, name),
+        "calls": "not estimated" if estimate.model_calls is None else f"{estimate.model_calls:,}",
+        "cost": "" if estimate.cost is None else _money(estimate.cost),
+    }
 
 
 def _grouped(plans: Sequence[CellPlan], by: Callable[[CellPlan], str]) -> dict[str, list[CellPlan]]:

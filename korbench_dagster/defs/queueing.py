@@ -8,12 +8,13 @@ import dagster as dg
 
 from korbench_dagster.backends.base import Lane
 from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.defs.draft_assets import DRAFT_JOB
 from korbench_dagster.defs.instance import HEARTBEAT_TAG, PATIENCE_SECONDS
 from korbench_dagster.defs.internals import quicken_backfills
 from korbench_dagster.defs.partitions import PARTITION_TAG, model_of, partition_of
 from korbench_dagster.pipeline.lanes import lane_of, models_asked, places
 from korbench_dagster.pipeline.stages import STAGES
-from korbench_dagster.project import Project, find_root
+from korbench_dagster.project import DraftCell, Project, find_root
 from korbench_dagster.project.config import slurm_named_in
 
 LANE_TAG = "korbench/lane"
@@ -54,15 +55,21 @@ class LaneCoordinator(dg.QueuedRunCoordinator[dg.DagsterInstance]):
 
 def _lane_of(run: dg.DagsterRun) -> Lane:
     """That of the scarcest model that its assets may ask."""
-    model = model_of(run)
-    if model is None:
+    has_drafts = run.job_name == DRAFT_JOB or any(
+        key.path[0] == "drafts" for key in run.asset_selection or ()
+    )
+    if model_of(run) is None and not has_drafts:
         return "instant"
     with suppress(KorbenchError, OSError, KeyError):  # The run itself will say what is wrong.
         project, selected = Project(find_root(), pin=False), run.asset_selection
+        cells = [cell for cell in project.cells() if partition_of(cell) == run.tags.get(PARTITION_TAG)]
         asked = []
-        for cell in (cell for cell in project.cells() if partition_of(cell) == run.tags[PARTITION_TAG]):
+        for cell in [*cells, *map(DraftCell.named, project.drafts if has_drafts else ())]:
             stages = [
-                name for name in STAGES if not selected or dg.AssetKey([name, cell.benchmark]) in selected
+                name
+                for name, stage in STAGES.items()
+                if (stage.scope == "draft") == isinstance(cell, DraftCell)
+                and (not selected or dg.AssetKey([name, cell.benchmark]) in selected)
             ]
             asked += models_asked(project, cell, stages)
         return lane_of(project, asked)

@@ -7,8 +7,9 @@ from pathlib import Path
 import dagster as dg
 
 from korbench_dagster.core.errors import KorbenchError, explain
+from korbench_dagster.defs.draft_assets import DRAFT_JOB
 from korbench_dagster.defs.instance import watched
-from korbench_dagster.defs.observation import observe_ratings
+from korbench_dagster.defs.observation import observe_drafts, observe_ratings
 from korbench_dagster.defs.partitions import PARTITION_TAG, model_of, partition_of
 from korbench_dagster.defs.steps import failing_plainly
 from korbench_dagster.defs.table_assets import report_tables
@@ -36,11 +37,12 @@ class ProjectResource(dg.ConfigurableResource[Work]):
         model = model_of(run)
         with watched(instance, project, run.run_id):
             observe_ratings(instance, project)
+            observe_drafts(instance, project)
             launch = run.tags.get(_BACKFILL_TAG) or run.tags.get(UPDATE_TAG) or run.run_id
             with closing(Work(project, launch)) as work:
                 _prepare_unselected(work, run)
                 yield work
-            if model and not _more_will_follow(instance, run):
+            if (model or run.job_name == DRAFT_JOB) and not _more_will_follow(instance, run):
                 for message in _publish(instance, project):
                     instance.report_engine_event(message, run)
 

@@ -97,7 +97,7 @@ def curated_asset(benchmark: AnyBenchmark) -> dg.AssetsDefinition:
 
     @dg.asset(
         key=key,
-        deps=[dg.AssetKey(["raw", name])],
+        deps=[["raw", name], *([["reviews", benchmark.draft]] if benchmark.draft else [])],
         group_name="curated",
         tags=tags_of(name),
         kinds={"parquet"},
@@ -112,7 +112,10 @@ def curated_asset(benchmark: AnyBenchmark) -> dg.AssetsDefinition:
         store = work.project.store
         with failing_plainly():
             result = materialize(work, STAGES["curated"], Cell.of_benchmark(name))
-        facts = {fact: result.facts[fact] for fact in ("rows", "is_sample", "is_limited", "is_partial")}
+        facts = {
+            fact: result.facts[fact]
+            for fact in ("rows", "is_sample", "is_limited", "is_partial", "is_unreviewed")
+        }
         metadata = table_metadata(store, result.files["items"]) | facts
         yield dg.MaterializeResult(data_version=dg.DataVersion(result.version), metadata=metadata)
         for check, finding in result.facts["checks"].items():

@@ -1,5 +1,6 @@
-"""What all steps share: how they fail, and how they describe their tables."""
+"""What all steps share: how they fail and log, and how they describe their tables."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 import dagster as dg
 
 from korbench_dagster.core.errors import KorbenchError, explain
+from korbench_dagster.pipeline.work import Listener, Work
+from korbench_dagster.project import Cell
 from korbench_dagster.warehouse.schema import BASE_TABLES
 from korbench_dagster.warehouse.store import Store
 
+_LOG_EVERY_SECONDS = 15
 _PREVIEW_ROWS, _PREVIEW_CHARACTERS = 3, 120
 
 
@@ -59,3 +63,26 @@ def _previewed(value: Any) -> str | None:
         return None
     text = str(round(value, 4) or float(f"{value:.2g}") if isinstance(value, float) else value)
     return text if len(text) <= _PREVIEW_CHARACTERS else f"{text[:_PREVIEW_CHARACTERS]}…"
+
+
+class _StepLog(Listener):
+    def __init__(self, context: dg.AssetExecutionContext) -> None:
+        self._log = context.log
+        self._logged_at = time.monotonic()
+
+    def log(self, message: str) -> None:
+        self._log.info(message)
+
+    def progress(self, cell: Cell, done: int, total: int) -> None:
+        if done == 0 or time.monotonic() - self._logged_at > _LOG_EVERY_SECONDS:
+            self._logged_at = time.monotonic()
+            self.log(f"{cell}: {done} of {total} requests answered.")
+
+
+@contextmanager
+def logged(context: dg.AssetExecutionContext, work: Work) -> Iterator[None]:
+    work.listeners.append(_StepLog(context))
+    try:
+        yield
+    finally:
+        work.listeners.pop()

@@ -60,6 +60,7 @@ def report_tables(instance: dg.DagsterInstance, project: Project, publication: P
     specs, checks = _specs(project), _check_specs()
     versions = {spec.key: v for name, spec in specs.items() if (v := published_version(publication, name))}
     known = versions | {ratings.key: tables.ratings_version(project)}
+    known |= {dg.AssetKey(["reviews", n]): own.version for n, own in tables.stored_reviews(project).items()}
     cells = [dg.AssetKey(["metrics", name]) for name in project.benchmarks]
     last = instance.get_latest_materialization_events(versions)
     for name, spec in specs.items():
@@ -96,7 +97,11 @@ def _specs(project: Project) -> dict[str, dg.AssetSpec]:
     """Each after those that it reads."""
     warehouse = dg.AssetSpec(
         WAREHOUSE,
-        deps=[*(dg.AssetKey(["metrics", name]) for name in project.benchmarks), ratings.key],
+        deps=[
+            *(dg.AssetKey(["metrics", name]) for name in project.benchmarks),
+            *(dg.AssetKey(["reviews", name]) for name in project.drafts),
+            ratings.key,
+        ],
         group_name="results",
         kinds={"duckdb"},
         description=f"{DATABASE_NAME}, with the base tables: {', '.join(BASE_TABLES)}.",

@@ -9,6 +9,7 @@ import dagster as dg
 
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import write_atomically
+from korbench_dagster.defs.draft_assets import DRAFT_JOB, draft_keys
 from korbench_dagster.defs.instance import unfinished_runs
 from korbench_dagster.defs.partitions import PARTITION_TAG, partition_of
 from korbench_dagster.defs.steps import failing_plainly
@@ -22,7 +23,7 @@ Tried = dict[str, str]  # a cell's pass -> the situation in which it was last la
 
 def is_stale(plan: CellPlan) -> bool:
     """Whether it has a result that a run can bring up to date."""
-    can_run = plan.outdated is not None and not plan.outdated.is_error
+    can_run = plan.outdated is not None and not plan.outdated.is_error and bool(plan.stages)
     return can_run and plan.stale_reason is not None and (plan.result is not None or plan.state == "stale")
 
 
@@ -36,23 +37,33 @@ def run_requests(
     """Notes each cell's situation in `tried`, so that a failure is not repeated until something changes."""
     busy = _busy_partitions(instance)
     selections: dict[tuple[dg.MultiPartitionKey, bool], list[dg.AssetKey]] = defaultdict(list)
+    drafts: dict[str, None] = {}
     for plan in plans:
         cell = plan.cell
-        if not plan.outdated or plan.outdated.is_error or partition_of(cell) in busy:
+        if not (plan.outdated and plan.stages) or plan.outdated.is_error:
             continue
-        # The judges' pass is a run of its own, in their lane, which a later tick asks for.
+        if (DRAFT_JOB if (draft := plan.outdated.draft) else partition_of(cell)) in busy:
+            continue
+        # A draft and the judges' pass are runs of their own, in their lanes. A later tick asks for the next.
         first, second = split_at_judging(plan)
         try:
-            attempt, situation = f"{cell}{'' if first else ', judged'}", situation_of(plan)
+            attempt = f"{cell}{', drafted' if draft else '' if first else ', judged'}"
+            situation = situation_of(plan)
         except KorbenchError:
             continue
         if tried.get(attempt) != situation:
             tried[attempt] = situation
+            if draft:
+                drafts[draft] = None
+                continue
             keys = [dg.AssetKey([stage, cell.benchmark]) for stage in first or second]
             selections[partition_of(cell), bool(first)] += keys
     return [
-        dg.RunRequest(partition_key=partition, asset_selection=selection, tags=tags)
-        for (partition, _), selection in selections.items()
+        *(dg.RunRequest(job_name=DRAFT_JOB, asset_selection=draft_keys(name), tags=tags) for name in drafts),
+        *(
+            dg.RunRequest(job_name="evaluate", partition_key=partition, asset_selection=selection, tags=tags)
+            for (partition, _), selection in selections.items()
+        ),
     ]
 
 
@@ -62,7 +73,8 @@ def update_job(root: Path) -> dg.JobDefinition:
     def choose_stale_cells(context: dg.OpExecutionContext) -> None:
         with failing_plainly():
             project = Project(root, pin=False)
-            stale = list(filter(is_stale, Planner(project).cells()))
+            planner = Planner(project)
+            stale = list(filter(is_stale, [*planner.drafts(), *planner.cells()]))
             order = {"id": context.run.run_id, "cells": [plan.cell for plan in stale]}
             write_atomically(_order_file(project), json.dumps(order))
         for plan in stale:
@@ -93,14 +105,14 @@ def runs_for_update(
     order = json.loads(content)
     cells = {Cell(*cell) for cell in order["cells"]}
     waiting = [plan for plan in plans if plan.cell in cells and is_stale(plan)]
-    is_running = not _busy_partitions(instance).isdisjoint(map(partition_of, cells))
+    is_running = not _busy_partitions(instance).isdisjoint([DRAFT_JOB, *map(partition_of, cells)])
     requests = run_requests(instance, waiting, tried, lambda _: order["id"], {UPDATE_TAG: order["id"]})
     if requests or is_running:
         return requests
     # A run may have ended since the plans were made, and left its cell to the judges.
     planner = Planner(project)
     if (
-        all(planner.cell(plan.cell).stages == plan.stages for plan in waiting)
+        all(planner.cell(plan.cell).outdated == plan.outdated for plan in waiting)
         and file.read_bytes() == content
     ):
         file.unlink()
@@ -111,5 +123,5 @@ def _order_file(project: Project) -> Path:
     return project.store.folder / "update.json"
 
 
-def _busy_partitions(instance: dg.DagsterInstance) -> set[str | None]:
-    return {run.tags.get(PARTITION_TAG) for run in unfinished_runs(instance)}
+def _busy_partitions(instance: dg.DagsterInstance) -> set[str]:
+    return {run.tags.get(PARTITION_TAG, run.job_name) for run in unfinished_runs(instance)}

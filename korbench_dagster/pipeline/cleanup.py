@@ -9,8 +9,8 @@ from pathlib import Path
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import PARTIAL_SUFFIX, is_locked
 from korbench_dagster.models.workers.crew import WORKERS_FOLDER
-from korbench_dagster.pipeline.stages import stages_of
-from korbench_dagster.project import Cell, Project, pruned
+from korbench_dagster.pipeline.stages import DRAFT_STAGES, stages_of
+from korbench_dagster.project import Cell, DraftCell, Project, pruned
 from korbench_dagster.warehouse.publication import Publisher
 from korbench_dagster.warehouse.store import Key
 
@@ -94,5 +94,7 @@ def _live_keys(project: Project) -> Iterator[Key]:
     yield from (("tables", name) for name in sql_assets(project.root))
     yield from (("failures", name) for name in project.benchmarks)
     yield from (cell.key("failures") for cell in project.cells())
+    for draft in map(DraftCell.named, project.drafts):
+        yield from (draft.key("failures"), *(stage.key(draft) for stage in DRAFT_STAGES))
     for cell in (*project.cells(), *map(Cell.of_benchmark, project.benchmarks)):
         yield from (stage.key(cell) for stage in stages_of(project.benchmarks[cell.benchmark]))

@@ -35,7 +35,10 @@ class Items:
 def curate(work: "Work", step: "Step") -> Result[ItemFacts]:
     project, name = work.project, step.cell.benchmark
     files = sources.files_of(project, name)
-    items = read_items(step.benchmark, files)
+    drafted = (
+        {step.benchmark.draft_file: project.store.path(step.reviews.files["rows"])} if step.reviews else {}
+    )
+    items = read_items(step.benchmark, files | drafted)
     if sources.describe(project, name, files).version != step.raw.version:
         raise KorbenchError(f"The files of {name} changed while they were being read. Run again.")
     return store_items(project, step, items)
@@ -96,6 +99,7 @@ def store_items(project: Project, step: "Step", items: Items) -> Result[ItemFact
         "is_sample": is_sample,
         "is_limited": len(items.scored) < len(items.selected),
         "is_partial": _is_partial(benchmark, items),
+        "is_unreviewed": bool(step.reviews and step.reviews.facts["is_unreviewed"]),
     }
     rows = map(_item_row, items.scored)
     # ASCII escapes keep the pool exact, whatever its text holds.
@@ -113,6 +117,9 @@ def store_items(project: Project, step: "Step", items: Items) -> Result[ItemFact
         "data_revision": raw.facts["revision"],
         "data_hashes": raw.facts["sha256"],
     }
+    if step.reviews:
+        rows_hash = project.hashes.of(store.path(step.reviews.files["rows"]))
+        facts["data_hashes"] = {**raw.facts["sha256"], f"reviews/{benchmark.draft}": rows_hash}
     return Result(step.inputs, version, files, facts)
 
 
@@ -148,4 +155,5 @@ def _dataset_name(project: Project, benchmark: AnyBenchmark) -> str:
         for key, value in inputs.plain_settings(benchmark, "items").items()
         if key != "type" and value not in (defaults[key], {})
     }
-    return ":".join(filter(None, [settings.type, place, fingerprint(own)[:8] if own else None]))
+    drafted = benchmark.draft and f"draft {benchmark.draft}"
+    return ":".join(filter(None, [settings.type, drafted, place, fingerprint(own)[:8] if own else None]))

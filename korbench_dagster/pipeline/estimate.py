@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from korbench_dagster.backends.base import GeneratingSettings
-from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.benchmarks.base import AnyBenchmark
+from korbench_dagster.core.errors import KorbenchError, WaitingError
 from korbench_dagster.core.records import Request, Response
-from korbench_dagster.pipeline import curation, judging, sources
+from korbench_dagster.drafts.base import AnyDraft
+from korbench_dagster.pipeline import curation, judging, reviewing, sources
 from korbench_dagster.pipeline.conversation import converse
 from korbench_dagster.pipeline.downloads import download_of
+from korbench_dagster.pipeline.drafting import orders_of
 from korbench_dagster.pipeline.facts import ItemFacts
 from korbench_dagster.pipeline.plan import CellPlan, Planner
 from korbench_dagster.pipeline.prediction import fitted
 from korbench_dagster.pipeline.work import Step, Work
+from korbench_dagster.project import DraftCell
 from korbench_dagster.scorers.base import Case, JudgingScorer
 from korbench_dagster.warehouse.store import Result
 
@@ -23,7 +29,7 @@ _STAND_IN = "stand-in"
 
 @dataclass
 class Estimate:
-    model_calls: int | None = None  # None before the source has been downloaded
+    model_calls: int | None = None  # None before the source has been downloaded or drafted
     cost: float | None = None  # None without prices
     problem: str | None = None  # why the run would fail
 
@@ -38,19 +44,30 @@ class Estimator:
         self._curated: dict[str, Result[ItemFacts] | None] = {}
 
     def of(self, plan: CellPlan) -> Estimate:
-        if not {"predictions", "judgements"} & set(plan.stages):
+        if not {"drafts", "predictions", "judgements"} & set(plan.stages):
             return Estimate(0)
         if plan.outdated and plan.outdated.is_error:
             return Estimate()
         try:
+            if "drafts" in plan.stages:
+                return self._rehearse_drafting(self._project.drafts[plan.cell.benchmark])
             curated = self._items_of(plan.cell.benchmark)
             if curated is None:
                 return Estimate()
             return self._rehearse(
                 Step(plan.cell, self._project.benchmarks[plan.cell.benchmark], {"curated": curated})
             )
+        except WaitingError:
+            return Estimate(0)
         except KorbenchError as error:
             return Estimate(problem=str(error))
+
+    def _rehearse_drafting(self, draft: AnyDraft) -> Estimate:
+        requests = [request for order in orders_of(self._project, draft) for request in order.requests]
+        if not requests:
+            return Estimate(0)
+        calls, cost, _ = self._work.asker.estimate(draft.settings.model, requests)
+        return Estimate(calls, cost)
 
     def _rehearse(self, step: Step) -> Estimate:
         work, cell, scorer, total = self._work, step.cell, step.benchmark.judging, Estimate(0)
@@ -115,10 +132,28 @@ class Estimator:
             project, curated = self._project, self._planner.benchmark(name)
             if isinstance(curated, Result):
                 self._curated[name] = curated
-            elif download_of(project, name):
+            elif download_of(project, name) or curated.stage == "drafts":
                 self._curated[name] = None
             else:
-                items = curation.read_items(project.benchmarks[name], sources.files_of(project, name))
-                self._work.materials.assume(name, "unstored", items)
+                self._work.materials.assume(name, "unstored", self._read_unstored(project.benchmarks[name]))
                 self._curated[name] = Result[Any]({}, "unstored", {}, {})
         return self._curated[name]
+
+    def _read_unstored(self, benchmark: AnyBenchmark) -> curation.Items:
+        import pyarrow.parquet as pq
+
+        project, files = self._project, sources.files_of(self._project, benchmark.name)
+        if not benchmark.draft:
+            return curation.read_items(benchmark, files)
+        draft = project.drafts[benchmark.draft]
+        drafts = project.store.load(DraftCell.named(draft.name).key("drafts"))
+        items = reviewing.finished_items(
+            draft, reviewing.standings_now(project, draft, drafts) if drafts else ()
+        )
+        if not items:
+            raise WaitingError
+        with TemporaryDirectory() as folder:
+            pq.write_table(
+                reviewing.rows_table(draft.rows(items)), path := Path(folder, benchmark.draft_file)
+            )
+            return curation.read_items(benchmark, files | {benchmark.draft_file: path})

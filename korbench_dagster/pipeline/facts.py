@@ -22,6 +22,7 @@ class Coverage(TypedDict):
     is_sample: bool
     is_limited: bool
     is_partial: bool
+    is_unreviewed: bool
 
 
 class ItemFacts(Coverage):
@@ -39,6 +40,23 @@ class AskingFacts(TypedDict):
     cost: float
     caveats: list[str]
     imported: NotRequired[dict[str, int]]  # how many responses came from each other project or bundle
+
+
+class DraftFacts(AskingFacts):
+    cache: str | None
+    n_requests: int
+    origins: list[str]  # of each item, as its verdicts name it
+    feeds: str  # a benchmark type
+
+
+class ReviewFacts(TypedDict):
+    statuses: dict[str, int]
+    n_taken: int
+    n_awaiting: int
+    n_disputed: int
+    is_unreviewed: bool
+    feeds: str
+    written: dict[str, Any]  # the further files, by name
 
 
 class PredictionFacts(AskingFacts):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from korbench_dagster.core.errors import explain
+from korbench_dagster.core.errors import WaitingError, explain
 from korbench_dagster.project import Cell, NotApplicableError
 from korbench_dagster.warehouse.store import Key, Result, Store
 
@@ -12,7 +12,7 @@ from korbench_dagster.warehouse.store import Key, Result, Store
 def remembering_failure(store: Store, subject: Cell | str) -> Iterator[None]:
     try:
         yield
-    except NotApplicableError:
+    except (NotApplicableError, WaitingError):
         raise
     except Exception as error:
         with suppress(OSError):  # The disk may be full.

@@ -10,6 +10,7 @@ from korbench_dagster.core.code_versions import CodeVersion, code_version, insta
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.core.records import Kind
 from korbench_dagster.core.settings import Effect, settings_that
+from korbench_dagster.drafts.base import AnyDraft
 
 Inputs = dict[str, str]
 
@@ -30,9 +31,9 @@ def of_settings(benchmark: AnyBenchmark, *effects: Effect) -> Inputs:
 
 
 def code_of(
-    benchmark: AnyBenchmark, *functions: Callable[..., Any], also: tuple[str, ...] = ()
+    subject: AnyBenchmark | AnyDraft, *functions: Callable[..., Any], also: tuple[str, ...] = ()
 ) -> CodeVersion:
-    classes: tuple[type, ...] = (type(benchmark), type(benchmark.settings))
+    classes: tuple[type, ...] = (type(subject), type(subject.settings))
     return code_version(*functions, classes=classes, modules=tuple(also))
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product, takewhile
 from typing import Any
 
-from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError, WaitingError
 from korbench_dagster.pipeline import judging
 from korbench_dagster.pipeline.estimate import Estimator
 from korbench_dagster.pipeline.failures import remembering_failure
@@ -19,7 +19,8 @@ from korbench_dagster.warehouse.store import Result
 
 def materialize(work: Work, stage: Stage, cell: Cell) -> Result[Any]:
     """The stored result where it is current. Raises NotApplicableError for a cell that does not apply."""
-    project, key, subject = work.project, stage.key(cell), cell if stage.per_cell else cell.benchmark
+    project, key = work.project, stage.key(cell)
+    subject = cell.benchmark if stage.scope == "benchmark" else cell
     with remembering_failure(project.store, subject), work.locked(key, subject):
         if stage.per_cell:
             project.protocol_of(cell)
@@ -27,9 +28,9 @@ def materialize(work: Work, stage: Stage, cell: Cell) -> Result[Any]:
         upstream = parents_of(planner, stage, cell)
         now, stored = planner.inputs_of(stage, cell, upstream), project.store.load(key)
         # A source has no parent whose version would tell that it has changed.
-        if stored and stage.parents and stored.inputs == now and not stored.facts.get("n_failed"):
+        if stored and stage.name != "raw" and stored.inputs == now and not stored.facts.get("n_failed"):
             return stored
-        made = stage.compute(work, Step(cell, project.benchmarks[cell.benchmark], upstream, now, stored))
+        made = stage.compute(work, Step(cell, stage.subject(project, cell), upstream, now, stored))
         return (
             stored
             if stored and made == replace(stored, made_at=made.made_at)
@@ -43,6 +44,8 @@ def prepare_for_free(work: Work, cell: Cell, selected: Collection[str]) -> None:
     chain = [stage.name for stage in stages_of(project.benchmarks[cell.benchmark])]
     above = list(takewhile(lambda name: name not in selected, chain))
     with suppress(KorbenchError, OSError):  # The selected step will say what is wrong.
+        if (draft := project.benchmarks[cell.benchmark].draft) and above:
+            draft_for_free(work, draft)
         for name in (name for name in Planner(project).cell(cell).stages if name in above):
             planner = Planner(project)
             if (
@@ -51,6 +54,14 @@ def prepare_for_free(work: Work, cell: Cell, selected: Collection[str]) -> None:
             ):
                 return
             materialize(work, STAGES[name], cell)
+
+
+def draft_for_free(work: Work, name: str) -> None:
+    """Makes a draft's outdated stages, unless that calls a model."""
+    planner = Planner(work.project)
+    if Estimator(planner).of(plan := planner.draft(name)).model_calls == 0:
+        for stage in plan.stages:
+            materialize(work, STAGES[stage], plan.cell)
 
 
 def hear_judges_in_turn(work: Work, cells: Sequence[Cell], local_models: Sequence[str]) -> None:
@@ -71,7 +82,9 @@ def parents_of(planner: Planner, stage: Stage, cell: Cell) -> Upstream:
         curated = planner.benchmark(cell.benchmark)
         upstream = curated if isinstance(curated, Outdated) else upstream
     if isinstance(upstream, Outdated):
-        fix = f"Materialize {upstream.stage}/{cell.benchmark} first, or use `korbench run`."
+        if upstream.is_waiting:
+            raise WaitingError(upstream.reason)
+        fix = f"Materialize {upstream.stage}/{upstream.draft or cell.benchmark} first, or use `korbench run`."
         raise KorbenchError(
             upstream.reason if upstream.is_error else f"{upstream.reason.capitalize()}. {fix}"
         )

@@ -71,7 +71,7 @@ class Materials:
             # The files of the other subsets have not been read, and perhaps not downloaded.
             if key.isdecimal() and int(key) < benchmark.published_rows.get(subset, 0):
                 return True
-            if benchmark.settings.path:
+            if benchmark.settings.path and not benchmark.draft:
                 return item_id in in_other_files()
             return subset in getattr(benchmark, "subset_names", ())
 

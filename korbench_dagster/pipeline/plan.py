@@ -1,20 +1,21 @@
 """Which results are out of date, and why. It reads records and file stamps, and changes nothing."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
-from korbench_dagster.core.errors import KorbenchError, explain
+from korbench_dagster.core.errors import KorbenchError, WaitingError, explain
 from korbench_dagster.core.records import Kind
 from korbench_dagster.pipeline import inputs, sources
 from korbench_dagster.pipeline.curation import refuse_failed_checks
-from korbench_dagster.pipeline.facts import AskingFacts, ItemFacts, MetricFacts
+from korbench_dagster.pipeline.facts import AskingFacts, ItemFacts, MetricFacts, ReviewFacts
 from korbench_dagster.pipeline.failures import last_failure
-from korbench_dagster.pipeline.stages import STAGES, Stage, stages_of
-from korbench_dagster.project import Cell, NotApplicableError, Project
+from korbench_dagster.pipeline.reviewing import refuse_unless_ready
+from korbench_dagster.pipeline.stages import DRAFT_STAGES, STAGES, Stage, stages_of
+from korbench_dagster.project import Cell, DraftCell, NotApplicableError, Project
 from korbench_dagster.warehouse.store import Result
 
-State = Literal["fresh", "stale", "missing", "failed", "not applicable"]
+State = Literal["fresh", "stale", "missing", "failed", "waiting", "not applicable"]
 Upstream = dict[str, Result[Any]]
 T = TypeVar("T")
 
@@ -27,10 +28,14 @@ class Outdated:
     reason: str
     is_error: bool = False
     is_retry: bool = False  # nothing has changed, but some requests failed
+    is_waiting: bool = False  # for people, so that no run can help
+    draft: str | None = None  # whose stage it is
 
 
 @dataclass(frozen=True)
 class CellPlan:
+    """Of a cell or, with no result, of a draft."""
+
     cell: Cell
     state: State
     reason: str = ""
@@ -56,6 +61,8 @@ class Planner:
         return plans
 
     def cell(self, cell: Cell) -> CellPlan:
+        if isinstance(cell, DraftCell):
+            return self.draft(cell.benchmark)
         store = self.project.store
         try:
             outdated = self._first_outdated(cell)
@@ -66,6 +73,8 @@ class Planner:
         result = store.load(cell.key("metrics"))
         if outdated is None:
             return CellPlan(cell, "fresh", result=result)
+        if outdated.is_waiting:
+            return CellPlan(cell, "waiting", outdated.reason, outdated, result)
         chain = [stage.name for stage in self._chain(cell.benchmark)]
         stages = tuple(chain[chain.index(outdated.stage) if STAGES[outdated.stage].per_cell else 0 :])
         failure = last_failure(store, cell if STAGES[outdated.stage].per_cell else cell.benchmark)
@@ -76,10 +85,38 @@ class Planner:
             return CellPlan(cell, "stale", outdated.reason, outdated, result, stages)
         return CellPlan(cell, "missing", "", outdated, None, stages)
 
+    def drafts(self) -> list[CellPlan]:
+        return [self.draft(name) for name in self.project.drafts]
+
+    def draft(self, name: str) -> CellPlan:
+        cell, store = DraftCell.named(name), self.project.store
+        outdated = self.reviews(name)
+        if isinstance(outdated, Result):
+            return CellPlan(cell, "fresh")
+        chain = [stage.name for stage in DRAFT_STAGES]
+        stages, failure = tuple(chain[chain.index(outdated.stage) :]), last_failure(store, cell)
+        if outdated.is_error or outdated.is_retry or failure:
+            reason = outdated.reason if outdated.is_error or not failure else f"last run: {failure}"
+            return CellPlan(cell, "failed", reason, outdated, stages=stages)
+        if store.record_path(cell.key("reviews")).exists():
+            return CellPlan(cell, "stale", outdated.reason, outdated, stages=stages)
+        return CellPlan(cell, "missing", "", outdated, stages=stages)
+
+    def reviews(self, name: str) -> Result[ReviewFacts] | Outdated:
+        """A draft's reviewed items, if they are current."""
+        upstream: Upstream = {}
+        try:
+            outdated = self._walk(DRAFT_STAGES, DraftCell.named(name), upstream)
+        except KorbenchError as error:
+            outdated = Outdated("reviews" if upstream else "drafts", str(error), is_error=True)
+        return replace(outdated, draft=name) if outdated else upstream["reviews"]
+
     def benchmark(self, name: str) -> Result[ItemFacts] | Outdated:
         """Its curated items, if they are current."""
         try:
             return self._once(("benchmark", name), lambda: self._look_at(name))
+        except WaitingError as error:
+            return Outdated("raw", str(error), is_waiting=True)
         except KorbenchError as error:
             return Outdated("raw", str(error), is_error=True)
 
@@ -99,10 +136,9 @@ class Planner:
         """
         upstream: Upstream = {}
         if stage.name == "curated":
-            raw = sources.observe(self.project, cell.benchmark)
-            return {"raw": raw} if raw else Outdated("raw", "the source has not been downloaded")
-        chain = self._chain(cell.benchmark)
-        for above in chain[1 : chain.index(stage)]:
+            return self._sources_of(cell.benchmark)
+        chain = DRAFT_STAGES if stage.scope == "draft" else self._chain(cell.benchmark)
+        for above in (above for above in chain[: chain.index(stage)] if above.name != "raw"):
             stored = self.project.store.load(above.key(cell))
             if stored is None:
                 return self._absent(above, cell)
@@ -116,8 +152,8 @@ class Planner:
         return self._once(("chain", benchmark), lambda: stages_of(self.project.benchmarks[benchmark]))
 
     def _stored_inputs(self, stage: Stage, cell: Cell, upstream: Upstream) -> inputs.Inputs:
-        benchmark = self.project.benchmarks[cell.benchmark]
-        own = self._once((stage.name, cell.benchmark), lambda: stage.inputs(benchmark))
+        subject = stage.subject(self.project, cell)
+        own = self._once((stage.name, cell.benchmark), lambda: stage.inputs(subject))
         return {
             STAGES[name].as_input: upstream[name].version for name in stage.parents if name in upstream
         } | own
@@ -127,13 +163,23 @@ class Planner:
             try:
                 self._seen[key] = look()
             except (KorbenchError, OSError) as error:
-                self._seen[key] = KorbenchError(explain(error))
+                self._seen[key] = error if isinstance(error, WaitingError) else KorbenchError(explain(error))
         found: T | KorbenchError = self._seen[key]
         if isinstance(found, KorbenchError):
             raise found
         return found
 
-    def _look_at(self, name: str) -> Result[ItemFacts] | Outdated:
+    def _sources_of(self, name: str) -> Upstream | Outdated:
+        """What a benchmark's items are made from."""
+        benchmark, upstream = self.project.benchmarks[name], dict[str, Result[Any]]()
+        if draft := benchmark.draft:
+            reviews = self._once(("draft", draft), lambda: self.reviews(draft))
+            if isinstance(reviews, Outdated):
+                reason = f"the draft {draft}: {reviews.reason}"
+                # Whatever is retried, the items may change.
+                return replace(reviews, reason=reason, is_retry=False)
+            refuse_unless_ready(benchmark, reviews)
+            upstream["reviews"] = reviews
         raw = sources.observe(self.project, name)
         if raw is None:
             stored = self.project.store.load(("raw", name))
@@ -141,7 +187,13 @@ class Planner:
                 inputs.changes(stored.inputs, sources.source_inputs(self.project, name)) if stored else []
             )
             return Outdated("raw", _changed(changed) if changed else "the source has not been downloaded")
-        curated = self._compare(STAGES["curated"], Cell.of_benchmark(name), {"raw": raw})
+        return upstream | {"raw": raw}
+
+    def _look_at(self, name: str) -> Result[ItemFacts] | Outdated:
+        upstream = self._sources_of(name)
+        if isinstance(upstream, Outdated):
+            return upstream
+        curated = self._compare(STAGES["curated"], Cell.of_benchmark(name), upstream)
         if isinstance(curated, Result):
             refuse_failed_checks(curated)
         return curated
@@ -151,16 +203,18 @@ class Planner:
         curated = self.benchmark(cell.benchmark)
         if isinstance(curated, Outdated):
             return curated
-        upstream: Upstream = {"curated": curated}
+        return self._walk([s for s in self._chain(cell.benchmark) if s.per_cell], cell, {"curated": curated})
+
+    def _walk(self, chain: Sequence[Stage], cell: Cell, upstream: Upstream) -> Outdated | None:
+        """Adds each current result to `upstream`."""
         retry = None
-        for stage in self._chain(cell.benchmark):
-            if stage.per_cell:
-                found = self._compare(stage, cell, upstream)
-                if isinstance(found, Outdated):
-                    return Outdated(retry.stage, found.reason) if retry else found
-                if retry is None and found.facts.get("n_failed"):
-                    retry = Outdated(stage.name, describe_failed_requests(found), is_retry=True)
-                upstream[stage.name] = found
+        for stage in chain:
+            found = self._compare(stage, cell, upstream)
+            if isinstance(found, Outdated):
+                return Outdated(retry.stage, found.reason) if retry else found
+            if retry is None and found.facts.get("n_failed"):
+                retry = Outdated(stage.name, describe_failed_requests(found), is_retry=True)
+            upstream[stage.name] = found
         return retry
 
     def _compare(self, stage: Stage, cell: Cell, upstream: Upstream) -> Result[Any] | Outdated:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from korbench_dagster import demo
 from korbench_dagster.benchmarks.base import AnyBenchmark, Listing
-from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError, WaitingError
 from korbench_dagster.core.files import files_below
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.pipeline import inputs
@@ -22,18 +22,23 @@ if TYPE_CHECKING:
 def listing_of(project: Project, name: str) -> Listing:
     if download := download_of(project, name):
         return download.listing()
-    path = project.workspace.resolve(project.benchmarks[name].settings.path)
+    benchmark = project.benchmarks[name]
+    path = project.workspace.resolve(benchmark.settings.path)
     if path.is_dir():
         return Listing(files_below(path), path.joinpath, str(path), True, False)
     if path.exists():
         return Listing([path.name], lambda _: path, str(path), True, True)
+    if benchmark.draft:
+        raise WaitingError(f"{path} does not exist yet. Put the files that go with the draft there.")
     raise KorbenchError(
         f"{path} does not exist. Correct benchmarks.{name}.path; it is relative to {project.root}."
     )
 
 
 def files_of(project: Project, name: str, benchmark: AnyBenchmark | None = None) -> dict[str, Path]:
-    """Downloads them where necessary."""
+    """Downloads them where necessary. A draft's rows are not among them."""
+    if project.benchmarks[name].draft and project.benchmarks[name].draft_replaces_path:
+        return {}
     listing = listing_of(project, name)
     return {
         file: listing.fetch(file) for file in (benchmark or project.benchmarks[name]).select_files(listing)

@@ -1,16 +1,26 @@
 """The table of stages, from which the plan, the assets and the sensors are all built."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from korbench_dagster.benchmarks.base import AnyBenchmark
 from korbench_dagster.core.code_versions import sql_version
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.core.records import Kind, kind_of
-from korbench_dagster.pipeline import aggregation, curation, judging, prediction, scoring, sources
+from korbench_dagster.drafts.base import AnyDraft
+from korbench_dagster.pipeline import (
+    aggregation,
+    curation,
+    drafting,
+    judging,
+    prediction,
+    reviewing,
+    scoring,
+    sources,
+)
 from korbench_dagster.pipeline.conversation import build_prompts
-from korbench_dagster.pipeline.inputs import Inputs, code_of, of_code, of_settings
+from korbench_dagster.pipeline.inputs import Inputs, code_of, named, of_code, of_settings
 from korbench_dagster.pipeline.work import Step, Work
 from korbench_dagster.project import Cell, Project
 from korbench_dagster.warehouse.store import Key, Result
@@ -25,16 +35,45 @@ class Stage:
     parents: tuple[str, ...]
     as_input: str  # what its children call it
     compute: Callable[[Work, Step], Result[Any]]
-    inputs: Callable[[AnyBenchmark], Inputs]  # its settings and code: Dagster's code version
+    inputs: Callable[[Any], Inputs]  # from its benchmark or draft, the settings and code: its code version
     # What it takes from outside the store, which is looked at again each time.
     observed: Callable[[Project, Cell, ModelInputs], Inputs] = lambda project, cell, of_model: {}
     asks: Callable[[Project, Cell], tuple[str, ...]] = lambda project, cell: ()  # the models, and so its lane
     applies: Callable[[AnyBenchmark], bool] = lambda benchmark: True
-    per_cell: bool = True
+    scope: Literal["draft", "benchmark", "cell"] = "cell"  # what it has one result for
     table: str | None = None
 
+    @property
+    def per_cell(self) -> bool:
+        return self.scope == "cell"
+
     def key(self, cell: Cell) -> Key:
-        return cell.key(self.name) if self.per_cell else (self.name, cell.benchmark)
+        return (self.name, cell.benchmark) if self.scope == "benchmark" else cell.key(self.name)
+
+    def subject(self, project: Project, cell: Cell) -> AnyBenchmark | AnyDraft:
+        return project.drafts[cell.benchmark] if self.scope == "draft" else project.benchmarks[cell.benchmark]
+
+
+def _drafting(draft: AnyDraft) -> Inputs:
+    code = of_code("the draft's code", code_of(draft, drafting.write_drafts))
+    return named("the setting", asdict(draft.settings) | {"reviews": None}) | code
+
+
+def _reviewing(draft: AnyDraft) -> Inputs:
+    code = of_code("the checks' code", code_of(draft, reviewing.review))
+    return named("the setting", asdict(draft.settings)) | code
+
+
+def _drafter(project: Project, cell: Cell) -> tuple[str, ...]:
+    model = project.drafts[cell.benchmark].settings.model
+    return (model,) if model else ()
+
+
+def _drafted_from(project: Project, cell: Cell, of_model: ModelInputs) -> Inputs:
+    found = drafting.source_versions(project, project.drafts[cell.benchmark])
+    for name in _drafter(project, cell):
+        found |= of_model(name, "generate", "drafter")
+    return found
 
 
 def _reading(benchmark: AnyBenchmark) -> Inputs:
@@ -94,22 +133,44 @@ def _judges(project: Project, cell: Cell, of_model: ModelInputs) -> Inputs:
 
 _TABLE = (
     Stage(
+        name="drafts",
+        description="Drafts ({title}): new items as they were written. Cached requests cost nothing.",
+        parents=(),
+        as_input="the drafts",
+        compute=drafting.write_drafts,
+        inputs=_drafting,
+        observed=_drafted_from,
+        asks=_drafter,
+        scope="draft",
+    ),
+    Stage(
+        name="reviews",
+        description="Reviews ({title}): each item's status, after its checks and the filled sheets.",
+        parents=("drafts",),
+        as_input="the draft's items",
+        compute=reviewing.review,
+        inputs=_reviewing,
+        observed=lambda project, cell, of_model: reviewing.review_versions(project, cell.benchmark),
+        scope="draft",
+        table="draft_items",
+    ),
+    Stage(
         name="raw",
         description="Raw: the source files of {title}, pinned and hashed.",
         parents=(),
         as_input="the source files",
         compute=sources.fetch,
         inputs=sources.download_settings,
-        per_cell=False,
+        scope="benchmark",
     ),
     Stage(
         name="curated",
         description="Curated: the typed, checked items of {title}.",
-        parents=("raw",),
+        parents=("raw", "reviews"),
         as_input="the items",
         compute=curation.curate,
         inputs=_reading,
-        per_cell=False,
+        scope="benchmark",
         table="items",
     ),
     Stage(
@@ -156,8 +217,9 @@ _TABLE = (
     ),
 )
 STAGES = {stage.name: stage for stage in _TABLE}
+DRAFT_STAGES = [stage for stage in _TABLE if stage.scope == "draft"]
 
 
 def stages_of(benchmark: AnyBenchmark) -> list[Stage]:
-    """Its chain, in order."""
-    return [stage for stage in _TABLE if stage.applies(benchmark)]
+    """Its own chain, in order. Its draft may serve others too."""
+    return [stage for stage in _TABLE if stage.scope != "draft" and stage.applies(benchmark)]

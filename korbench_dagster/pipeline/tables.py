@@ -13,9 +13,9 @@ from korbench_dagster.core.code_versions import code_version
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import SQL_FOLDER
 from korbench_dagster.core.hashing import fingerprint
-from korbench_dagster.pipeline.facts import ItemFacts, WarehouseFacts
+from korbench_dagster.pipeline.facts import ItemFacts, ReviewFacts, WarehouseFacts
 from korbench_dagster.pipeline.plan import CellPlan, Planner
-from korbench_dagster.project import Project
+from korbench_dagster.project import DraftCell, Project
 from korbench_dagster.warehouse.database import MODEL_SCHEMA, View, as_constants
 from korbench_dagster.warehouse.publication import Publisher
 from korbench_dagster.warehouse.ratings import rating_files, read_ratings
@@ -88,11 +88,17 @@ def ratings_version(project: Project) -> str:
     return fingerprint([(path.name, project.hashes.of(path)) for path in rating_files(project.root)])
 
 
+def stored_reviews(project: Project) -> dict[str, Result[ReviewFacts]]:
+    found = {name: project.store.load(DraftCell.named(name).key("reviews")) for name in project.drafts}
+    return {name: reviews for name, reviews in found.items() if reviews}
+
+
 def _stored_files(
     project: Project, curated: Mapping[str, Result[ItemFacts]], plans: Sequence[CellPlan]
 ) -> dict[str, list[str]]:
     files: dict[str, list[str]] = defaultdict(list)
     files |= {table: [result.files[table] for result in curated.values()] for table in ("items", "errata")}
+    files["draft_items"] = [reviews.files["draft_items"] for reviews in stored_reviews(project).values()]
     files |= {f"{MODEL_SCHEMA}.{model}": [] for model in project.models}
     for plan in plans:
         for table, file in plan.result.files.items() if plan.result else ():

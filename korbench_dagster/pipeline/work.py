@@ -6,16 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from korbench_dagster.backends.base import Job
 from korbench_dagster.benchmarks.base import AnyBenchmark
 from korbench_dagster.core.records import Request, Response
+from korbench_dagster.drafts.base import AnyDraft
 from korbench_dagster.models.ask import Asker, Ledger
 from korbench_dagster.pipeline.facts import (
     ItemFacts,
     JudgementFacts,
     PredictionFacts,
+    ReviewFacts,
     ScoreFacts,
     SourceFacts,
 )
@@ -35,13 +37,25 @@ class Listener:
 
 @dataclass(frozen=True)
 class Step:
-    """One stage of one cell. A benchmark's own stages have a cell with no model."""
+    """One stage of one cell. The stages of a benchmark or a draft have a cell with no model."""
 
     cell: Cell
-    benchmark: AnyBenchmark
+    subject: Any  # the benchmark or the draft
     upstream: Mapping[str, Result[Any]]  # by stage
     inputs: Inputs = field(default_factory=dict)
     previous: Result[Any] | None = None
+
+    @property
+    def benchmark(self) -> AnyBenchmark:
+        return cast(AnyBenchmark, self.subject)
+
+    @property
+    def draft(self) -> AnyDraft:
+        return cast(AnyDraft, self.subject)
+
+    @property
+    def reviews(self) -> Result[ReviewFacts] | None:
+        return self.upstream.get("reviews")
 
     @property
     def raw(self) -> Result[SourceFacts]:

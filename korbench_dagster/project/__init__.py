@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -38,6 +38,22 @@ class Cell(NamedTuple):
         return stage, self.benchmark, self.model, str(self.shots)
 
 
+class DraftCell(Cell):
+    """What a draft's stages work on. A draft may share its name with a benchmark."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        return f"the draft {self.benchmark}"
+
+    @classmethod
+    def named(cls, name: str) -> "DraftCell":
+        return cls("", name, 0)
+
+    def key(self, stage: str) -> Key:
+        return "drafted", self.benchmark, stage
+
+
 class NotApplicableError(KorbenchError):
     """The cell is in the grid, but there is nothing to evaluate."""
 
@@ -56,6 +72,7 @@ class Project:
         self.root = root
         self.config = load_config(root)
         self.benchmarks = self.config.benchmarks
+        self.drafts = self.config.drafts
         state = root / STATE_FOLDER
         self.hashes = FileHashes(state / "file-hashes.json")
         self.store = Store(state, self.hashes)
@@ -69,11 +86,17 @@ class Project:
         for name, benchmark in self.benchmarks.items():
             benchmark.attach(self.workspace.resolve, self.hashes.of)
             for setting, model in benchmark.named_models():
-                if model not in self.backends:
-                    raise KorbenchError(
-                        f"benchmarks.{name}.{setting}: '{model}' is a glob of checkpoints, or a checkpoint "
-                        "that is not there. Name one model."
-                    )
+                self._require_one_model(f"benchmarks.{name}.{setting}", model)
+        for name, draft in self.drafts.items():
+            draft.attach(self.workspace.resolve)
+            self._require_one_model(f"drafts.{name}.model", draft.settings.model)
+
+    def _require_one_model(self, where: str, model: str | None) -> None:
+        if model is not None and model not in self.backends:
+            raise KorbenchError(
+                f"{where}: '{model}' is a glob of checkpoints, or a checkpoint that is not there. "
+                "Name one model."
+            )
 
     def _find_models(self) -> dict[str, Backend[Any]]:
         by_entry: dict[str, dict[str, Backend[Any]]] = {}
@@ -176,6 +199,10 @@ class Project:
             for benchmark, counts in self.config.shots.items()
             for shots in counts
         ]
+
+    def drafts_behind(self, cells: Iterable[Cell]) -> list[str]:
+        used = {self.benchmarks[cell.benchmark].draft for cell in cells}
+        return [name for name in self.drafts if name in used]
 
     def protocol_of(self, cell: Cell) -> Protocol:
         """Raises NotApplicableError, with the reason, for a cell that does not apply."""

@@ -13,8 +13,9 @@ from korbench_dagster.backends.placement import JobSettings, SlurmSettings
 from korbench_dagster.benchmarks.base import AnyBenchmark
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.settings import Settings
+from korbench_dagster.drafts.base import AnyDraft
 from korbench_dagster.project.documents import parse_yaml, validate
-from korbench_dagster.project.registry import YAML_SUFFIXES, backend_class, benchmark_class
+from korbench_dagster.project.registry import YAML_SUFFIXES, backend_class, benchmark_class, draft_class
 from korbench_dagster.project.suites import Member, implied_benchmarks, read_suite
 from korbench_dagster.readers import compose_hangul
 
@@ -22,7 +23,7 @@ CONFIG_NAME = "korbench.yaml"
 # Names become partition keys, asset keys, views and folders.
 _MODEL_NAME = r"\w(?:[\w=+-]|\.(?!\.)){0,63}", "letters, digits and _ - . = +"
 _BENCHMARK_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "ASCII letters, digits, _ and -"
-_SECTIONS = ("models", "benchmarks", "suites")
+_SECTIONS = ("models", "benchmarks", "suites", "drafts")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,7 @@ class _Document(Settings):
     benchmarks: dict[str, Any] = field(default_factory=dict)
     suites: dict[str, Any] = field(default_factory=dict)
     slurm: dict[str, Any] | None = None
+    drafts: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Config:
     shots: Mapping[str, tuple[int, ...]]  # by benchmark
     suites: Mapping[str, tuple[Member, ...]] = field(default_factory=dict)
     slurm: SlurmSettings | None = None
+    drafts: Mapping[str, AnyDraft] = field(default_factory=dict)
 
 
 def load_config(root: Path) -> Config:
@@ -93,20 +96,47 @@ def _interpret(document: _Document, root: Path) -> Config:
     _check_names("benchmarks", document.benchmarks, *_BENCHMARK_NAME)
     models = {name: _model(name, entry) for name, entry in document.models.items()}
     benchmarks = {name: _benchmark(name, entry, root) for name, entry in document.benchmarks.items()}
+    _check_names("drafts", document.drafts, *_BENCHMARK_NAME)
+    drafts = {name: _draft(name, entry, models) for name, entry in document.drafts.items()}
     _check_shots("shots", document.shots)
     shots = {}
     for name, benchmark in benchmarks.items():
         own = benchmark.settings.shots
         shots[name] = _check_shots(f"benchmarks.{name}.shots", document.shots if own is None else own)
+        if benchmark.draft is not None and benchmark.draft not in drafts:
+            hint = suggest(benchmark.draft, drafts)
+            raise KorbenchError(f"benchmarks.{name}.draft: there is no draft '{benchmark.draft}'. {hint}")
         for setting, model in benchmark.named_models():
-            where, entry = f"benchmarks.{name}.{setting}", models.get(model.partition("@")[0])
-            if entry is None:
-                raise KorbenchError(f"{where}: there is no model '{model}'. {suggest(model, models)}")
+            entry = _named_model(where := f"benchmarks.{name}.{setting}", model, models)
             is_real = backend_class(entry.backend).cached
             if not is_real and (setting == "answer_matcher" or entry.backend == "baseline"):
                 raise KorbenchError(f"{where}: '{model}' cannot read replies. Use a real model.")
     suites = {name: read_suite(name, listed, shots) for name, listed in document.suites.items()}
-    return Config(models, benchmarks, shots, suites, _slurm(document))
+    return Config(models, benchmarks, shots, suites, _slurm(document), drafts)
+
+
+def _named_model(where: str, name: str, models: Mapping[str, ModelSettings]) -> ModelSettings:
+    if (entry := models.get(name.partition("@")[0])) is None:
+        raise KorbenchError(f"{where}: there is no model '{name}'. {suggest(name, models)}")
+    return entry
+
+
+def _draft(name: str, entry: Any, models: Mapping[str, ModelSettings]) -> AnyDraft:
+    where = f"drafts.{name}"
+    if not isinstance(entry, dict) or "type" not in entry:
+        raise KorbenchError(f"{where} needs the key 'type', as in {{type: translation, path: set.jsonl}}.")
+    try:
+        kind = draft_class(str(entry["type"]))
+    except KorbenchError as error:
+        raise KorbenchError(f"{where}.type: {error}") from None
+    settings = validate(kind.settings_type, entry, where)
+    model = settings.model
+    if model is not None and not backend_class(_named_model(f"{where}.model", model, models).backend).cached:
+        raise KorbenchError(f"{where}.model: '{model}' cannot write drafts. Use a real model.")
+    try:
+        return kind(name, settings)
+    except ValueError as error:
+        raise KorbenchError(f"{where}: {str(error).rstrip('.')}.") from None
 
 
 def _model(name: str, entry: Any) -> ModelSettings:
@@ -156,7 +186,7 @@ def _check_names(section: str, names: Iterable[str], pattern: str, allowed: str)
             )
         # SQL ignores case in names, and Dagster turns a benchmark's hyphens into underscores.
         other = seen.setdefault(
-            name.lower().replace("-", "_") if section == "benchmarks" else name.lower(), name
+            name.lower().replace("-", "_") if section in ("benchmarks", "drafts") else name.lower(), name
         )
         if other != name:
             raise KorbenchError(f"{section}: '{name}' and '{other}' are too alike to tell apart. Rename one.")

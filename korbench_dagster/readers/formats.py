@@ -12,6 +12,8 @@ from korbench_dagster.readers.structured import read_json
 from korbench_dagster.readers.table import Schema, Table, column_key
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
+# These cannot be read. They are listed so that a sheet saved as one is refused, not overlooked.
+_OTHER_SHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".cell")
 _OLD_OFFICE_MAGIC = b"\xd0\xcf\x11\xe0"
 _ZIP_MAGIC = b"PK\x03\x04"
 _GIT_LFS_POINTER = b"version https://git-lfs"
@@ -85,6 +87,17 @@ def table_names(names: Iterable[str]) -> list[str]:
         and PurePosixPath(name).name not in ("dataset_info.json", "dataset_infos.json")
         and not any(part.startswith((".", "~$", "__MACOSX")) for part in PurePosixPath(name).parts)
     ]
+
+
+def sheets_below(folder: Path, *further_suffixes: str) -> list[Path]:
+    """What people may have filled in, without hidden files and Excel's lock files."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in (*TABLE_SUFFIXES, *_OTHER_SHEETS, *further_suffixes)
+        and not any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
+        and path.is_file()
+    )
 
 
 def find_by_stem(names: Iterable[str], stem: str) -> str | None:

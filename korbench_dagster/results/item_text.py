@@ -16,16 +16,18 @@ _LABELS = {
     *("model_fingerprint", "model_identity", "benchmark_settings", "data_revision", "data_hashes"),
     *("versions", "finished_at", "rating_id", "rater", "sheet", "factor", "origin", "source"),
     *("judge", "other_judge", "judged_by", "judge_identities", "caveats", "base_caveats", "prompt_name"),
-    *("suite", "lacking", "protocols", "licence"),
     *("imported_from", "origins"),
+    *("suite", "lacking", "protocols", "licence", "draft", "written_by", "model_id", "reviewed_by"),
 }
+_QUOTING = {("draft_items", "source")}
 _OWN_WORDS = {("published_results", "note"), ("beside_published", "note")}
 _NUMBERS = re.compile(r"(BOOLEAN|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))(\[\])*")
 
 
 def without_item_text(table: str, column: str, sql_type: str) -> str:
     """The SQL for a column, which is NULL where it may hold such text."""
-    if _NUMBERS.fullmatch(sql_type) or column in _LABELS or (table, column) in _OWN_WORDS:
+    is_label = column in _LABELS and (table, column) not in _QUOTING
+    if _NUMBERS.fullmatch(sql_type) or is_label or (table, column) in _OWN_WORDS:
         return f"own.{identifier(column)}"
     if column == "item_id":  # A vocabulary item's key is the very word that it asks for.
         digest = "split_part(own.item_id, '/', 1) || '/' || sha256(own.item_id)[:12]"

@@ -7,7 +7,7 @@ the terminal.
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-BENCHMARK_FLAGS = ("is_sample", "is_limited", "is_partial")
+BENCHMARK_FLAGS = ("is_sample", "is_limited", "is_partial", "is_unreviewed")
 CELL_FLAGS = (*BENCHMARK_FLAGS, "is_complete", "is_stale", "n_missing", "n_shortened", "caveats")
 
 
@@ -23,6 +23,9 @@ _KINDS = {
     ),
     "limited": _Kind("is_limited", "limited", "Only the first items of each subset were asked."),
     "partial": _Kind("is_partial", "partial", "Subsets or rows of the published benchmark are absent."),
+    "unreviewed": _Kind(
+        "is_unreviewed", "unreviewed", "The items are drafts that did not have to pass a review."
+    ),
     "stale": _Kind(
         "is_stale",
         "STALE: {stale_reason}",

@@ -16,14 +16,13 @@ from openpyxl.worksheet.datavalidation import DataValidation
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import replacing, write_atomically
 from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.spreadsheets import as_cell_text
 from korbench_dagster.core.thinking import split_thinking
 from korbench_dagster.warehouse.ratings import FOLDER, KEY_FIELDS, KEY_SUFFIX
 
 Sampled = dict[str, Any]
 Scale = tuple[float, float]  # the lowest and the highest points
 _WIDTHS = {"id": 15, "question": 60, "reference": 20, "response": 70, "rating": 9, "note": 30}
-_CELL_LIMIT = 32_000  # Excel's is 32,767 UTF-16 units
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _GUIDE = (
     "각 응답이 질문에 맞게 답했는지, 지시를 따랐는지 판단해 rating 열에 적어 주세요.",
     "1 = 완전히 맞음, 0.5 = 일부만 맞음, 0 = 틀림. 판단할 수 없으면 비워 두세요.",
@@ -150,19 +149,6 @@ def _conversation(questions: Sequence[str], replies: Sequence[str]) -> str:
     return "\n\n".join([*turns, f"[사용자 user]\n{questions[-1]}"])
 
 
-def _as_text(text: str) -> str:
-    text = _NOT_IN_XML.sub("\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
-    # Invisible spaces keep it from becoming a formula even once saved as CSV, and _x0041_ from reading as A.
-    text = re.sub(r"^(?=\s*[=+\-@＝＋－＠])|(?<=_)(?=x[0-9A-Fa-f]{4}_)", "\u200b", text)
-    units = text.encode("utf-16-le")
-    if len(units) > 2 * _CELL_LIMIT:
-        return (
-            units[: 2 * _CELL_LIMIT].decode("utf-16-le", "ignore")
-            + "\n[셀에 다 들어가지 않아 잘림 / cut to fit the cell]"
-        )
-    return text
-
-
 def _workbook(rows: Sequence[Sequence[str]]) -> Workbook:
     workbook = Workbook()
     sheet = workbook.worksheets[0]
@@ -173,7 +159,7 @@ def _workbook(rows: Sequence[Sequence[str]]) -> Workbook:
         sheet.column_dimensions[ascii_uppercase[column - 1]].width = width
     for number, row in enumerate(rows, 2):
         for column, text in enumerate(row, 1):
-            cell = sheet.cell(number, column, _as_text(text))
+            cell = sheet.cell(number, column, as_cell_text(text))
             cell.data_type = "s"  # openpyxl would store #N/A as an error
             cell.alignment = Alignment(wrap_text=True, vertical="top")
     guide = workbook.create_sheet("안내 guide")
@@ -204,4 +190,6 @@ def _add_column(workbook: Workbook, header: str, width: int, texts: Sequence[str
         sheet.cell(1, column, header).font = Font(bold=True)
         sheet.column_dimensions[ascii_uppercase[column - 1]].width = width
         for number, text in enumerate(texts, 2):
-            sheet.cell(number, column, _as_text(text)).alignment = Alignment(wrap_text=True, vertical="top")
+            sheet.cell(number, column, as_cell_text(text)).alignment = Alignment(
+                wrap_text=True, vertical="top"
+            )

@@ -2,13 +2,14 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from korbench_dagster.core.errors import KorbenchError
-from korbench_dagster.readers import TABLE_SUFFIXES, Row, compose_hangul, read_table
+from korbench_dagster.core.spreadsheets import bare_word
+from korbench_dagster.readers import Row, compose_hangul, read_table
+from korbench_dagster.readers.formats import sheets_below
 from korbench_dagster.warehouse.schema import build_table
 
 if TYPE_CHECKING:
@@ -20,8 +21,6 @@ KEY_FIELDS = (
     *("model", "benchmark", "shots", "protocol", "item_id", "variant"),
     *("question", "response", "exported_metrics", "exported_values"),
 )
-# These cannot be read. They are listed so that a sheet saved as one is refused, not overlooked.
-_OTHER_SHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".cell")
 _ALIASES = {"rating": ("평가", "점수"), "rater": ("평가자",), "note": ("notes", "비고", "메모")}
 _WORDS = {
     **dict.fromkeys(("o", "○", "◯", "⭕", "y", "yes", "true", "right", "예", "네", "맞음"), 1.0),
@@ -33,15 +32,8 @@ _WORDS = {
 
 
 def rating_files(root: Path) -> list[Path]:
-    """The sheets and keys, without hidden files and Excel's lock files."""
-    folder = root / FOLDER
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in (*TABLE_SUFFIXES, *_OTHER_SHEETS)
-        and not any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
-        and path.is_file()
-    )
+    """The sheets and keys."""
+    return sheets_below(root / FOLDER)
 
 
 def read_ratings(root: Path) -> "pa.Table":
@@ -82,7 +74,7 @@ def _read_sheet(path: Path, folder: Path, keys: Mapping[str, Any]) -> Iterator[t
     for row in read_table(path, required=("id", "rating"), aliases=_ALIASES).rows:
         if not row.text("rating").strip():
             continue
-        code = _plain(row.text("id")).upper()
+        code = bare_word(row.text("id")).upper()
         if code not in keys:
             raise row.error(
                 f"the id {code[:40]!r} is in no key. Put the id back as it was, or the sheet's "
@@ -98,13 +90,8 @@ def _read_sheet(path: Path, folder: Path, keys: Mapping[str, Any]) -> Iterator[t
         yield row, keys[code] | own
 
 
-def _plain(cell: str) -> str:
-    """Without full-width forms, invisible characters, padding, or the apostrophe that marks text."""
-    return re.sub("[\u200b-\u200d\ufe0f\ufeff]", "", unicodedata.normalize("NFKC", cell)).strip().lstrip("'")
-
-
 def _points(row: Row, lowest_fraction: float, top: float) -> float:
-    number = re.fullmatch(rf"(\d+(?:[.,]\d+)?) ?(?:점|/ ?{top:g})?", _plain(row.text("rating")))
+    number = re.fullmatch(rf"(\d+(?:[.,]\d+)?) ?(?:점|/ ?{top:g})?", bare_word(row.text("rating")))
     if number and lowest_fraction <= (fraction := float(number[1].replace(",", ".")) / top) <= 1:
         return fraction
     raise row.error(
@@ -114,7 +101,7 @@ def _points(row: Row, lowest_fraction: float, top: float) -> float:
 
 
 def _rating(row: Row) -> float:
-    text = _plain(row.text("rating")).casefold()
+    text = bare_word(row.text("rating")).casefold()
     if text in _WORDS:
         return _WORDS[text]
     if number := re.fullmatch(r"((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?) ?(%?)", text):

@@ -24,6 +24,7 @@ DEFAULTS = {
     "repeats": 1,
     "points": 1.0,
     "n_missing": 0,
+    "is_unreviewed": False,
     "caveats": [],
     "judged_by": [],
     "n_imported": 0,
@@ -31,7 +32,10 @@ DEFAULTS = {
 }
 # The columns of `cells` that the published tables of scores carry too.
 # None of them is ever NULL, which would empty a NATURAL JOIN with `cells`.
-MARKS = ("is_limited", "is_partial", "is_complete", "is_stale", "n_missing", "n_shortened", "caveats")
+MARKS = (
+    *("is_limited", "is_partial", "is_unreviewed", "is_complete", "is_stale"),
+    *("n_missing", "n_shortened", "caveats"),
+)
 MARKED_TABLES = ("judgements", "scores", "instruction_checks", "metrics")
 
 _CELL: Columns = {
@@ -91,6 +95,27 @@ BASE_TABLES = {
             **_ITEM_ID,
             "kind": ("VARCHAR", "The asset check that reports it."),
             "reason": ("VARCHAR", "What is wrong, and what korbench does about it."),
+        },
+    ),
+    "draft_items": BaseTable(
+        "One row per item of a draft, with where it stands and who wrote and reviewed it.",
+        {
+            "draft": ("VARCHAR", "The draft's name in korbench.yaml."),
+            "item_id": ("VARCHAR", "The source's key, with a number where it has several items."),
+            "source": ("VARCHAR", "What it was drafted from."),
+            "prompt": ("VARCHAR", "Its prompt or question, with any edit."),
+            "status": ("VARCHAR", "drafted, flagged, accepted or rejected."),
+            "reason": ("VARCHAR", "Why it is flagged or rejected, or the flags that reviewers overruled."),
+            "fields": ("VARCHAR", "All its columns on a review sheet, as JSON."),
+            "response": ("VARCHAR", "What the model wrote for its source."),
+            "is_model_written": ("BOOLEAN", "True if a model drafted it."),
+            "written_by": ("VARCHAR", "That model's name in korbench.yaml, or else its author."),
+            "model_id": ("VARCHAR", "That model's own name."),
+            "reviewed_by": ("VARCHAR[]", "Whoever gave a verdict that counted."),
+            "rounds_passed": ("INTEGER", "The rounds in which all reviewers accepted it or made one edit."),
+            "is_edited": ("BOOLEAN", "True if a reviewer changed it."),
+            "is_disputed": ("BOOLEAN", "True while the last round's reviewers disagree."),
+            "verdicts": ("VARCHAR[]", "Who said what, for each round."),
         },
     ),
     "predictions": BaseTable(
@@ -243,6 +268,7 @@ BASE_TABLES = {
             "scale_top": ("DOUBLE", "For a judge's scale, the points that a value of 1 stands for."),
             "n_imported": ("BIGINT", "Responses and verdicts that were made in another project."),
             "origins": ("VARCHAR[]", "The projects and bundles that those came from."),
+            "is_unreviewed": ("BOOLEAN", "True if the items come from a draft with `reviews: 0`."),
         },
     ),
     "models": BaseTable(

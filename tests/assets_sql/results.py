@@ -9,7 +9,7 @@ from korbench_dagster.warehouse.sql_assets import built_in, sql_assets, sql_chec
 
 ASSETS = sql_assets(Path(__file__).parent)
 CELL_FLAGS = {"is_complete": True} | dict.fromkeys(
-    ("is_stale", "is_sample", "is_limited", "is_partial"), False
+    ("is_stale", "is_sample", "is_limited", "is_partial", "is_unreviewed"), False
 )
 
 

@@ -158,6 +158,7 @@ class InstructionSet(InstructionFollowing):
     """A user's own files in KITE's format. Each is one subset."""
 
     title = "Instruction following"
+    reads_drafts_as = "instructions"
 
     def select_files(self, listing: Listing) -> list[str]:
         names = list(listing.names) if listing.is_single_file else sorted(table_names(listing.names))

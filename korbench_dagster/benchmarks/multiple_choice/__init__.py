@@ -22,17 +22,19 @@ class MultipleChoiceSettings(OwnFileSettings):
 class MultipleChoice(OwnFiles[MultipleChoiceSettings]):
     settings_type = MultipleChoiceSettings
     title = "Multiple choice"
+    reads_drafts_as = "multiple_choice"
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
         return self.read_each(files, self._items_in)
 
     def _items_in(self, path: Path) -> Iterator[Item]:
         table, layout = read_exam(path, self.settings.columns, self.settings)
+        gold_format = "label" if self.draft else self.settings.gold_format
         for row, item in questions_in(table, layout):
             if layout.choices:
                 question, choices = item.question, read_options(row, layout.choices)
             else:
                 question, choices = read_inline_options(row, item.question)
             written = single_value(row, layout.answer)
-            gold = read_gold(row, written, choices, self.settings.gold_format, layout.counts_from_zero)
+            gold = read_gold(row, written, choices, gold_format, layout.counts_from_zero)
             yield self.annotated(replace(item, question=question, choices=choices, gold=gold), row)

@@ -36,6 +36,9 @@ class SurveySettings(OpinionSettings):
 class Survey(OwnOpinions[SurveySettings]):
     settings_type = SurveySettings
     title = "Survey"
+    reads_drafts_as = "survey"
+    draft_file = "questions.parquet"
+    draft_replaces_path = False
     defect_kinds = {  # noqa: RUF012
         **OwnOpinions.defect_kinds,
         "wide_error_bound": "Every question's shares are known to within max_error_bound.",
@@ -43,7 +46,7 @@ class Survey(OwnOpinions[SurveySettings]):
     }
 
     def select_files(self, listing: Listing) -> list[str]:
-        return list(locate(listing.names, listing.location).values())
+        return list(locate(listing.names, listing.location, self.draft).values())
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
         settings = self.settings

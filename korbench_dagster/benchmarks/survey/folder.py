@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.errors import KorbenchError, WaitingError
 from korbench_dagster.readers import find_by_stem, table_names
 
 _STEMS = {
@@ -14,11 +14,19 @@ _STEMS = {
 _OPTIONAL = "participants"  # Their groups may be columns of the responses.
 
 
-def locate(names: Collection[str], location: str) -> dict[str, str]:
-    """The name of the file for each role."""
+def locate(names: Collection[str], location: str, draft: str | None = None) -> dict[str, str]:
+    """The name of the file for each role. A draft gives the questions."""
     located = {}
     for role, stems in _STEMS.items():
         found = [name for stem in stems if (name := find_by_stem(names, stem))]
+        if draft and role == "questions":
+            if found:
+                raise KorbenchError(
+                    f"{location} has {found[0]}, but the draft {draft} gives the questions. Keep one of them."
+                )
+            continue
+        if draft and role == "responses" and not found:
+            raise WaitingError(f"{location} has no responses.csv yet. Put the survey's answers there.")
         if len(found) > 1:
             raise KorbenchError(f"{location}: {' and '.join(found)} could each be the {role}. Keep one.")
         if found:

@@ -1,0 +1,189 @@
+"""Where each item stands, after its checks and its rounds of review."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from korbench_dagster.core.spreadsheets import CUT_NOTICE, as_cell_text
+from korbench_dagster.drafts.base import AnyDraft, DraftItem, Finding
+from korbench_dagster.drafts.verdicts import Verdict, code_of, tidy
+from korbench_dagster.readers import column_key
+
+Status = Literal["drafted", "flagged", "accepted", "rejected"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drafted:
+    """An item as it was first written."""
+
+    item: DraftItem
+    origin: str
+    written_by: str
+    model_id: str | None = None  # None where no model wrote it
+    response: str | None = None
+    problem: Finding | None = None  # why it is blank
+    is_lost: bool = False  # its request failed, and will be retried
+
+
+@dataclass
+class Standing:
+    drafted: Drafted
+    item: DraftItem  # with its edits
+    rounds_needed: int
+    findings: list[Finding] = field(default_factory=list)
+    next_round: int = 1
+    rounds_passed: int = 0
+    is_vouched_for: bool = False  # its present text was accepted as it stood, flags and all
+    is_disputed: bool = False  # the last round's verdicts differ
+    doubt: str | None = None  # why the last round decided nothing
+    rejection: str | None = None
+    reviewers: list[str] = field(default_factory=list)
+    history: list[str] = field(default_factory=list)
+    codes_heard: set[str] = field(default_factory=set)
+
+    @property
+    def code(self) -> str:
+        return code_of(self.drafted.origin, self.item.fields, self.next_round)
+
+    @property
+    def is_edited(self) -> bool:
+        return self.item != self.drafted.item
+
+    @property
+    def status(self) -> Status:
+        if self.rejection or self.has("filter"):
+            return "rejected"
+        if self.doubt or self.has("unusable") or (self.findings and not self.is_vouched_for):
+            return "flagged"
+        return "accepted" if self.rounds_passed >= max(self.rounds_needed, 1) else "drafted"
+
+    @property
+    def reasons(self) -> list[str]:
+        """An accepted item keeps the flags that its reviewers overruled."""
+        reasons = (self.rejection, self.doubt, *(finding.reason for finding in self.findings))
+        return list(dict.fromkeys(filter(None, reasons)))
+
+    @property
+    def is_taken(self) -> bool:
+        return self.status == "accepted" or (self.status == "drafted" and not self.rounds_needed)
+
+    @property
+    def awaits_review(self) -> bool:
+        return self.status in ("drafted", "flagged") and not self.drafted.is_lost
+
+    def has(self, effect: str) -> bool:
+        return any(finding.effect == effect for finding in self.findings)
+
+
+def standings_of(draft: AnyDraft, drafts: Sequence[Drafted], verdicts: Iterable[Verdict]) -> list[Standing]:
+    by_code = defaultdict(list)
+    for verdict in verdicts:
+        by_code[verdict.code].append(verdict)
+    standings = [_reviewed(draft, drafted, by_code) for drafted in drafts]
+    alive = {s.item.item_id: s for s in standings if s.status != "rejected" and not s.has("unusable")}
+    settled_first = sorted(alive.values(), key=lambda own: (not own.is_vouched_for, not own.rounds_passed))
+    for item_id, finding in draft.check_together([standing.item for standing in settled_first]):
+        alive[item_id].findings.append(finding)
+    return standings
+
+
+def _reviewed(draft: AnyDraft, drafted: Drafted, by_code: Mapping[str, Sequence[Verdict]]) -> Standing:
+    findings = [drafted.problem] if drafted.problem else list(draft.check(drafted.item))
+    standing = Standing(drafted, drafted.item, draft.settings.reviews, findings)
+    while not standing.rejection and (verdicts := by_code.get(standing.code)):
+        standing.codes_heard.add(standing.code)
+        _hear_round(draft, standing, verdicts)
+        standing.next_round += 1
+    return standing
+
+
+@dataclass(frozen=True)
+class _Wish:
+    """What one verdict asks for."""
+
+    rejects: bool = False
+    changes: tuple[tuple[str, str], ...] = ()
+    fault: str | None = None  # why it cannot be followed
+
+    def told(self, *, with_texts: bool) -> str:
+        if self.fault or not self.changes:
+            return self.fault or ("rejects it" if self.rejects else "accepts it")
+        edits = (f'{name} to "{text}"' if with_texts else name for name, text in self.changes)
+        return f"edits {' and '.join(edits)}"
+
+
+def _hear_round(draft: AnyDraft, standing: Standing, verdicts: Sequence[Verdict]) -> None:
+    """A round passes only if all its reviewers want the same."""
+    wishes = [_wish_of(draft, standing.item, verdict) for verdict in verdicts]
+    wish, standing.is_disputed = wishes[0], len(set(wishes)) > 1
+    told = dict.fromkeys(
+        f"{verdict.reviewer} {own.told(with_texts=standing.is_disputed)}"
+        + (f" ({verdict.note})" if verdict.note else "")
+        for verdict, own in zip(verdicts, wishes, strict=True)
+    )
+    account = f"Round {standing.next_round}: {'; '.join(told)}."
+    standing.history.append(account)
+    standing.reviewers = list(dict.fromkeys([*standing.reviewers, *(own.reviewer for own in verdicts)]))
+    standing.doubt = None
+    if standing.is_disputed or wish.fault:
+        standing.doubt = f"Reviewers disagree. {account}" if standing.is_disputed else account
+    elif wish.rejects:
+        standing.rejection = account
+    else:
+        standing.is_vouched_for = not wish.changes
+        if wish.changes:
+            before = standing.item
+            standing.item = replace(before, fields={**before.fields, **dict(wish.changes)})
+            standing.findings = [*_lost_characters(before, standing.item), *draft.check(standing.item)]
+        standing.rounds_passed += not standing.has("unusable")
+
+
+def _wish_of(draft: AnyDraft, item: DraftItem, verdict: Verdict) -> _Wish:
+    if verdict.decision == "reject":
+        return _Wish(rejects=True)
+    editable = {column.name for column in draft.columns(item.source) if column.is_editable}
+    changes = tuple(
+        (name, cell)
+        for name, text in {"source": item.source.text, **item.fields}.items()
+        if (cell := verdict.cells.get(column_key(name))) is not None
+        and not _is_unchanged(cell, text, exactly=verdict.decision == "edit" and name in editable)
+    )
+    # This also catches a sheet of which only some columns were sorted.
+    if fixed := [name for name, _ in changes if name not in editable]:
+        return _Wish(fault=f"has changed {' and '.join(fixed)}, which cannot be edited")
+    if any(cell.endswith(CUT_NOTICE.strip()) for _, cell in changes):
+        return _Wish(fault="has edited a text that was cut to fit its cell")
+    if verdict.decision == "edit" and not changes:
+        return _Wish(fault="asks for an edit, but has changed no cell")
+    return _Wish(changes=changes)
+
+
+def _is_unchanged(cell: str, text: str, *, exactly: bool) -> bool:
+    """What saving does to a cell is no edit. Korean Excel's CSV puts ? for what its code page lacks."""
+    shown = as_cell_text(text)
+    saved = [shown, "".join(c if _is_in_cp949(c) else "?" for c in shown)]
+    saved.append("".join(c if _is_in_cp949(c) else "?" * (1 + (c > "\uffff")) for c in shown))
+    if exactly:
+        return cell in map(tidy, saved)
+    return _as_displayed(cell) in map(_as_displayed, saved)
+
+
+def _as_displayed(text: str) -> str:
+    text = " ".join(tidy(text).split())
+    if re.fullmatch(r"[+-]?(\d{1,3}(,\d{3})+|\d{1,15})(\.\d+)?", text):
+        return repr(float(text.replace(",", "")))
+    return text.upper() if text.lower() in ("true", "false") else text
+
+
+def _is_in_cp949(character: str) -> bool:
+    return bool(character.encode("cp949", "ignore"))
+
+
+def _lost_characters(before: DraftItem, after: DraftItem) -> Iterable[Finding]:
+    for name, text in before.fields.items():
+        edited = after.fields[name]
+        could_be_lost = not all(map(_is_in_cp949, as_cell_text(text)))
+        if could_be_lost and all(map(_is_in_cp949, edited)) and edited.count("?") > text.count("?"):
+            yield Finding(f"Saving as CSV seems to have turned characters of {name} into '?'.")

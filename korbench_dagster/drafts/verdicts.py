@@ -1,0 +1,109 @@
+"""Reading filled review sheets. A row's code names its round and the very text that it showed."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.core.spreadsheets import bare_word, without_controls
+from korbench_dagster.drafts.base import Fields
+from korbench_dagster.readers import MissingColumnsError, Row, column_key, compose_hangul, read_table
+from korbench_dagster.readers.formats import sheets_below
+
+FOLDER = "reviews"
+Decision = Literal["accept", "edit", "reject"]
+_ALIASES = {"verdict": ("판정",), "reviewer": ("검토자", "검수자"), "note": ("notes", "비고", "메모")}
+_SPELLINGS: Mapping[Decision, str] = {
+    "accept": "accept accepted ok o ○ ◯ ⭕ y yes 승인 수락 채택 통과",
+    "edit": "edit edited △ 수정",
+    "reject": "reject rejected x × ✕ ❌ n no 거부 거절 반려 기각 삭제",
+}
+_DECISIONS = {word: decision for decision, words in _SPELLINGS.items() for word in words.split()}
+_CODE = re.compile(r"(R[0-9]+-(?P<origin>[0-9A-F]{12})-[0-9A-F]{8})(?P<check>[0-9A-F]{3})")
+
+
+class Verdict(NamedTuple):
+    code: str
+    decision: Decision
+    reviewer: str
+    note: str
+    cells: Mapping[str, str]  # the whole row, by `column_key`
+
+    @property
+    def origin(self) -> str:
+        return self.code.split("-")[1]
+
+
+def tidy(text: str) -> str:
+    """A field's text, in the form that a sheet gives back."""
+    return compose_hangul(without_controls(text)).replace("\u200b", "").strip()
+
+
+def origin_of(source_text: str, fields: Fields, twins_before: int) -> str:
+    """Names a draft by its text alone, so that its verdicts follow it to another row, id or draft name."""
+    return _digest([tidy(source_text), _filled(fields), twins_before], 12)
+
+
+def code_of(origin: str, fields: Fields, round_number: int) -> str:
+    code = f"R{round_number}-{origin}-{_digest(_filled(fields), 8)}"
+    return code + _digest(code, 3)  # A damaged code must not pass for that of an outdated text.
+
+
+def read_verdicts(root: Path, hash_of: Callable[[Path], str]) -> list[Verdict]:
+    folder = root / FOLDER
+    return [
+        verdict for path in sheets_below(folder, ".txt") for verdict in _read(path, folder, hash_of(path))
+    ]
+
+
+@lru_cache(maxsize=256)
+def _read(path: Path, folder: Path, _content_hash: str) -> list[Verdict]:
+    try:
+        table = read_table(path, required=("code", "verdict"), aliases=_ALIASES)
+    except MissingColumnsError as error:
+        if path.suffix.lower() == ".txt":  # someone's notes, and not Excel's Unicode text
+            return []
+        raise MissingColumnsError(f"{error} Restore the header, or move the file out of {FOLDER}/.") from None
+    # A name that is typed once stands for the whole sheet.
+    names = {tidy(row.text("reviewer")) for row in table.rows} - {""}
+    unnamed = names.pop() if len(names) == 1 else tidy(path.relative_to(folder).with_suffix("").as_posix())
+    return [
+        Verdict(
+            _code_in(row),
+            _decision_in(row),
+            tidy(row.text("reviewer")) or unnamed,
+            tidy(row.text("note")),
+            {column_key(header): tidy(row.text(header)) for header in table.headers},
+        )
+        for row in table.rows
+        if bare_word(row.text("verdict"))
+    ]
+
+
+def _code_in(row: Row) -> str:
+    code = bare_word(row.text("code")).upper()
+    if (parts := _CODE.fullmatch(code)) and parts["check"] == _digest(parts[1], 3):
+        return code
+    raise row.error(
+        f"the code {code[:40]!r} is not one that korbench wrote. Copy it back from a sheet of "
+        "`korbench review`, or clear the row's verdict."
+    )
+
+
+def _decision_in(row: Row) -> Decision:
+    word = bare_word(row.text("verdict")).casefold().rstrip(".")
+    if word not in _DECISIONS:
+        raise row.error(
+            f"the verdict {word[:40]!r} is unknown. Write accept, edit or reject, or leave it empty."
+        )
+    return _DECISIONS[word]
+
+
+def _filled(fields: Fields) -> Fields:
+    return {name: text for name, text in fields.items() if text}
+
+
+def _digest(value: object, length: int) -> str:
+    return fingerprint(value)[:length].upper()
