@@ -4,10 +4,12 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from contextlib import closing, redirect_stderr, redirect_stdout, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
@@ -15,6 +17,7 @@ from unittest.mock import patch
 import yaml
 
 from korbench_dagster.cli.main import main
+from tests.forks import ForkedCommand
 
 CHANCE = {"backend": "baseline", "model": "random"}
 
@@ -43,6 +46,11 @@ class ProjectFolder:
         if self.config:
             self.write("korbench.yaml", yaml.safe_dump(self.config, allow_unicode=True, sort_keys=False))
 
+    def copy(self, root, **changes):
+        """With its results and its history."""
+        shutil.copytree(self.root, root, symlinks=True)
+        return ProjectFolder(root, **deepcopy(self.config) | changes)
+
     def write(self, name, content):
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -65,8 +73,13 @@ class ProjectFolder:
         assert code in (None, outcome.code), outcome.text
         return outcome
 
+    def fork(self, *arguments, **options):
+        """Starts a command in a process of its own, without the seconds of imports that `spawn` takes."""
+        self.save()
+        return ForkedCommand([*arguments, "--project", self.root], self.root, **options)
+
     def spawn(self, *arguments, env=None, **options):
-        """Starts a command in a process of its own."""
+        """Starts a command in a new interpreter."""
         self.save()
         command = [
             sys.executable,

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.forks import ForkedCommand
+
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 # Into a folder of the test's own, and without the network.
@@ -17,13 +19,18 @@ PIP_OPTIONS = ["--no-index", "--no-deps", "--no-build-isolation", "--target"]
 
 def run(command, folder, packages):
     program, *arguments = shlex.split(command)
+    environment = {"PYTHONPATH": str(packages), "KORBENCH_PROJECT": ""}
+    if program == "korbench":
+        forked = ForkedCommand(arguments, folder, environment)
+        assert forked.wait() == 0, f"{command}\n{forked.text}"
+        return forked.stdout
     if program == "pip":
         line = [sys.executable, "-m", "pip", *arguments, *PIP_OPTIONS, str(packages)]
     else:
         line = [str(Path(sys.executable).with_name(program)), *arguments]
-    environment = {**os.environ, "PYTHONPATH": str(packages)}
-    environment.pop("KORBENCH_PROJECT", None)
-    done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, encoding="utf-8")
+    done = subprocess.run(
+        line, cwd=folder, env=os.environ | environment, capture_output=True, encoding="utf-8"
+    )
     assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
     return done.stdout
 

@@ -1,5 +1,7 @@
 """The `korbench` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -75,6 +77,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Hangul must get through whatever the locale.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Collecting among the libraries' millions of lasting objects is slow, and at the exit it is of no use.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except Exception as error:

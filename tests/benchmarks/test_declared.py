@@ -80,8 +80,8 @@ def test_a_hub_source_by_its_card_and_then_by_its_files(tmp_path):
         project.write(
             "my.yaml", json.dumps({"source": {"hub": "lab/quiz", "config": "ko"}, "fields": FIELDS})
         )
-        process = project.spawn("run", env=environment)
-        assert "evaluated" in (printed := process.communicate()[0]) and process.returncode == 0, printed
+        process = project.fork("run", env=environment)
+        assert process.wait() == 0 and "evaluated" in process.text, process.text
     assert project.value("SELECT n FROM leaderboard") == 3
     project.write("my.yaml", json.dumps({"source": {"hub": "lab/quiz", "files": "b.csv"}, "fields": FIELDS}))
     assert project.value("SELECT is_stale FROM leaderboard")

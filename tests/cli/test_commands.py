@@ -161,8 +161,7 @@ def test_api_models_run_while_a_local_one_is_busy(tmp_path, server):
         tmp_path, {"local": {"backend": "transformers", "model": "tiny"}, "api": api_model(server)}
     )
     with Project(tmp_path).store.locked(Cell("local", "gk", 0).key("predictions")):
-        run = project.spawn("run")
+        run = project.fork("run")
         wait_until(lambda: project.status()["api", "gk", 0]["state"] == "fresh", "the API cell")
         assert run.poll() is None
-    text = run.communicate()[0]
-    assert run.returncode == 0 and "2 cells evaluated" in text, text
+    assert run.wait() == 0 and "2 cells evaluated" in run.text, run.text

@@ -69,7 +69,7 @@ def test_a_kill_in_mid_conversation_and_one_while_judging_lose_nothing(tmp_path)
         for model in project.config["models"].values():
             model["concurrency"] = 1
         for cached in (4, 7):
-            with project.spawn("run") as process:
+            with project.fork("run") as process:
                 try:
                     assert stuck.acquire(timeout=300)
                     wait_until(lambda: count_cached(tmp_path) == cached, "the cache")  # noqa: B023

@@ -5,9 +5,8 @@ import json
 import os
 import resource
 import signal
-import subprocess
-import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import dagster as dg
@@ -16,22 +15,11 @@ import pytest
 
 from korbench_dagster.defs.instance import open_instance
 from korbench_dagster.project import Project
+from tests.forks import die_before_placing
 from tests.projects import CHANCE, api_model, as_csv, haerae_project, haerae_rows, wait_until
 from tests.scripted_server import chat, error
 
 DATA = "data/HAERAE-Bench-v1-KGK.csv"
-# Runs korbench, and dies just before it would put the nth file of a kind in place.
-_DYING = """
-import os, signal, sys
-kind, left = sys.argv.pop(1), int(sys.argv.pop(1))
-def die(event, arguments):
-    global left
-    if event == "os.rename" and kind in str(arguments[1]) and (left := left - 1) == 0:
-        os.kill(os.getpid(), signal.SIGKILL)
-sys.addaudithook(die)
-from korbench_dagster.cli.main import main
-main()
-"""
 
 
 def published(project, query):
@@ -54,14 +42,13 @@ def test_a_stopped_run_repeats_only_what_was_in_flight(tmp_path, server, stop):
     project.config["shots"] = [0, 1]
     project.write("later/HAERAE-Bench-v1-HI.csv", as_csv(haerae_rows(2, "HI")))
     project.config["benchmarks"]["later"] = {"type": "haerae", "path": "later"}
-    run = project.spawn("run")
+    run = project.fork("run")
     wait_until(lambda: len(server.calls) == 7, "the seventh call")
     wait_until(lambda: project.status()["api", "gk", 0]["model_calls"] == 4, "six cached responses")
     run.send_signal(stop)
     threading.Timer(1, release.set).start()
-    text = run.communicate()[0]
-    assert run.returncode != 0 and "Traceback" not in text
-    assert ("Finished work is kept" in text) == (stop != signal.SIGKILL), text
+    assert run.wait() != 0 and "Traceback" not in run.text
+    assert ("Finished work is kept" in run.text) == (stop != signal.SIGKILL), run.text
     assert len(server.calls) == 7
     del project.config["benchmarks"]["later"]
     project.config["shots"] = [0]
@@ -85,6 +72,7 @@ def test_ctrl_c_stops_api_models_on_every_thread_and_keeps_what_is_paid_for(tmp_
     assert [row["model_calls"] for row in project.status().values()] == [3, 3, 3]
 
 
+@pytest.mark.described_tables
 def test_a_kill_at_each_kind_of_write_leaves_old_or_new_results(tmp_path, server):
     project = haerae_project(tmp_path, {"api": api_model(server)}, rows=4)
     project.run()
@@ -92,8 +80,7 @@ def test_a_kill_at_each_kind_of_write_leaves_old_or_new_results(tmp_path, server
     state = "SELECT (SELECT count(*) FROM predictions), (SELECT count(*) FROM scores), n FROM leaderboard"
     places = ["records/curated", "/files/", "records/predictions", "records/metrics", "records/warehouse"]
     for place in [*places, "views.json", str(tmp_path / "korbench.duckdb")]:
-        command = [sys.executable, "-c", _DYING, place, "1", "run", "--project", tmp_path]
-        assert subprocess.run(command, capture_output=True).returncode == -signal.SIGKILL, place
+        assert project.fork("run", before=partial(die_before_placing, place)).wait() == -signal.SIGKILL, place
         assert published(project, state) == [(4, 4, 4)], place
     project.run()
     assert published(project, state) == [(5, 5, 5)]
@@ -104,18 +91,18 @@ def test_a_kill_at_each_kind_of_write_leaves_old_or_new_results(tmp_path, server
 def test_a_full_disk_keeps_the_old_results_and_says_so(tmp_path, server):
     project = haerae_project(tmp_path, {"api": api_model(server, concurrency=1)}, rows=4)
     project.run()
-    server.steps = [lambda call: chat("1 " + os.urandom(150_000).hex())]
+    server.steps = [lambda call: chat(f"<think>{os.urandom(150_000).hex()}</think>1")]
     project.write(DATA, as_csv(haerae_rows(16)))
     # The kernel refuses to let any file grow past 2 MB, which the cache reaches halfway through.
-    run = project.spawn("run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000,) * 2))
-    text = run.communicate()[0]
-    assert run.returncode == 1 and "disk is full" in text and "Traceback" not in text, text
+    run = project.fork("run", before=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (2_000_000,) * 2))
+    assert run.wait() == 1 and "disk is full" in run.text and "Traceback" not in run.text, run.text
     assert published(project, "SELECT n FROM leaderboard") == [(4,)]
     project.run()
     assert project.sql("SELECT n, is_stale FROM leaderboard") == [{"n": 16, "is_stale": False}]
     assert 16 < len(server.calls) <= 16 + 2
 
 
+@pytest.mark.described_tables
 def test_results_can_be_read_on_a_disk_with_no_room_at_all(tmp_path, monkeypatch):
     project = haerae_project(tmp_path)
     project.run()
@@ -134,21 +121,20 @@ def test_results_can_be_read_on_a_disk_with_no_room_at_all(tmp_path, monkeypatch
 def test_two_runs_at_once_pay_once(tmp_path, server):
     project, release = haerae_project(tmp_path, {"api": api_model(server)}, rows=8), threading.Event()
     server.steps = [lambda call: release.wait(170) and chat("1")]
-    logs = [tmp_path / f"{name}.log" for name in "ab"]
-    runs = [project.spawn("run", stdout=log.open("w")) for log in logs]
+    runs = [project.fork("run") for _ in range(2)]
     try:
         wait_until(
-            lambda: server.calls and any(b"Waiting for another run" in log.read_bytes() for log in logs),
-            "both",
+            lambda: server.calls and any("Waiting for another run" in run.text for run in runs), "both"
         )
         assert "in progress" in project.korbench("gc", code=1).text
     finally:
         release.set()
-    assert [run.wait() for run in runs] == [0, 0], [log.read_bytes() for log in logs]
+    assert [run.wait() for run in runs] == [0, 0], [run.text for run in runs]
     assert len(server.calls) == 8
     assert published(project, "SELECT count(*) FROM predictions") == [(8,)]
 
 
+@pytest.mark.described_tables
 def test_damage_is_noticed_and_only_what_is_lost_is_redone(tmp_path, server):
     project = haerae_project(tmp_path, {"api": api_model(server)})
     project.run()

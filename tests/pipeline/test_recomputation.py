@@ -13,21 +13,36 @@ import pytest
 import korbench_dagster
 from korbench_dagster.core.files import SQL_FOLDER
 from tests.projects import CHANCE, ProjectFolder, api_model, as_csv, haerae_project, haerae_rows
+from tests.scripted_server import ScriptedServer, chat
 from tests.staleness import first_stale_assets, materialized
 
 DATA = "data/HAERAE-Bench-v1-KGK.csv"
 ROWS = 6
 
 
-@pytest.fixture
-def project(tmp_path, server):
-    """Two API models at 0 and 2 shots, all fresh."""
-    project = haerae_project(tmp_path / "lab", {name: api_model(server, name) for name in "ab"}, ROWS)
+@pytest.fixture(scope="module")
+def server():
+    """One for all tests, since its address is part of a model's identity."""
+    with ScriptedServer(chat("1")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory, server):
+    models = {name: api_model(server, name) for name in "ab"}
+    project = haerae_project(tmp_path_factory.mktemp("lab"), models, ROWS)
     project.config["shots"] = [0, 2]
-    project.run()
-    assert len(server.calls) == 2 * 2 * ROWS
     server.calls.clear()
+    assert project.fork("run").wait() == 0  # A fork describes its tables, whichever test comes first.
+    assert len(server.calls) == 2 * 2 * ROWS
     return project
+
+
+@pytest.fixture
+def project(original, tmp_path, server):
+    """Two API models at 0 and 2 shots, all fresh."""
+    server.calls.clear()
+    return original.copy(tmp_path / "lab")
 
 
 def reasons(project):
@@ -52,6 +67,7 @@ def shown_as_examples(project):
     return {row: count - 1 for row, count in counts.items()}
 
 
+@pytest.mark.described_tables
 def test_comments_transport_options_and_a_move_redo_nothing(project, server, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     before = materialized(project.root)
@@ -69,6 +85,7 @@ def test_comments_transport_options_and_a_move_redo_nothing(project, server, tmp
         assert connection.sql("SELECT count(*) FROM predictions").fetchall() == [(4 * ROWS,)]
 
 
+@pytest.mark.described_tables
 def test_a_tables_sql_redoes_it_and_those_below(project, server):
     project.write("sql/best.sql", "SELECT max(value) AS best FROM leaderboard")
     project.write("sql/doubled.sql", "SELECT 2 * best AS doubled FROM best")
@@ -147,6 +164,7 @@ def test_decoding_redoes_that_model_alone(project, server):
     assert rerun(project, server) == []
 
 
+@pytest.mark.described_tables
 def test_additions_cost_their_cells_and_removals_come_back_free(project, server):
     config = project.config
     config["models"]["c"] = api_model(server, "c")
@@ -269,6 +287,7 @@ def test_a_checkpoint_that_the_trainer_deleted_keeps_its_results(tmp_path):
     assert project.value(steps) == [2, 2]
 
 
+@pytest.mark.described_tables
 def test_a_grid_of_over_100_partitions(tmp_path, server):
     models = {f"m{seed}": CHANCE | {"seed": seed} for seed in range(16)} | {"api": api_model(server)}
     project = haerae_project(tmp_path, models, rows=7, limit=2)

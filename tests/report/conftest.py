@@ -1,9 +1,5 @@
-import shutil
-from copy import deepcopy
-
 import pytest
 
-from tests.projects import ProjectFolder
 from tests.report.lab import lab_project
 
 _BUILT = []
@@ -14,5 +10,4 @@ def lab(tmp_path, tmp_path_factory):
     """A copy of its own for each test. The project is run once, also where another folder imports this."""
     if not _BUILT:
         _BUILT.append(lab_project(tmp_path_factory.mktemp("lab")))
-    shutil.copytree(_BUILT[0].root, tmp_path / "lab", symlinks=True)
-    return ProjectFolder(tmp_path / "lab", **deepcopy(_BUILT[0].config))
+    return _BUILT[0].copy(tmp_path / "lab")

@@ -57,6 +57,7 @@ def assert_same(project, table, ignoring=()):
 
 
 @pytest.mark.parametrize("version", FORMATS)
+@pytest.mark.described_tables
 def test_it_opens_whole_and_reruns_with_no_call_and_the_same_numbers(unpack, version):
     project = unpack(version)
     for table in ("items", "predictions", "scores", "instruction_checks", "metrics", "leaderboard"):

@@ -14,6 +14,7 @@ def project_for(root, server, benchmark=None, **settings):
     return haerae_project(root, {"api": model}, **(benchmark or {}))
 
 
+@pytest.mark.described_tables
 def test_a_failed_request_is_the_only_one_asked_again_and_the_key_is_kept_nowhere(serve, tmp_path):
     def troubled(call):
         if "문제 3" in call.prompt:
@@ -87,13 +88,13 @@ def test_a_batch_survives_a_kill_at_the_moment_it_is_created(serve, tmp_path):
     server = serve(chat("(A)"))
     server.intercept = withhold_the_id
     project = project_for(tmp_path, server, batch=True)
-    with project.spawn("run") as process:
+    with project.fork("run") as process:
         deadline = time.monotonic() + 300
         while process.poll() is None and not created.wait(0.05) and time.monotonic() < deadline:
             pass
         process.kill()
         killed.set()
-        assert len(server.batches) == 1, process.stdout.read()
+        assert len(server.batches) == 1, process.text
     project.run()
     assert (len(server.calls), len(server.batched_calls)) == (1, 5)
     assert project.value("select count(*) from predictions where response = '(A)'") == 6
