@@ -11,6 +11,9 @@ import pytest
 # A developer's own settings must not send a test to their project, their history or a paid API.
 for name in ("DAGSTER_HOME", "KORBENCH_PROJECT", "KORBENCH_DEBUG", "OPENAI_API_KEY", "OPENAI_BASE_URL"):
     os.environ.pop(name, None)
+for name in [name for name in os.environ if name.startswith(("MLFLOW_", "WANDB_"))]:
+    del os.environ[name]
+os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
 if "PYTEST_XDIST_WORKER" in os.environ:  # The other cores are busy, so threads would only spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")

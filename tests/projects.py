@@ -33,6 +33,20 @@ class Outcome:
         return self.stdout + self.stderr
 
 
+def command(*arguments, code=0):
+    """Runs a command in this process, which saves seconds of imports. `code=None` takes any exit code."""
+    stdout, stderr = io.StringIO(), io.StringIO()
+    argv = ["korbench", *map(str, arguments)]
+    with patch.object(sys, "argv", argv), redirect_stdout(stdout), redirect_stderr(stderr):
+        try:
+            main()
+        except SystemExit as stop:
+            outcome = Outcome(stop.code or 0, stdout.getvalue(), stderr.getvalue())
+    assert "Traceback" not in outcome.text and "Error: Unexpected" not in outcome.text, outcome.text
+    assert code in (None, outcome.code), outcome.text
+    return outcome
+
+
 class ProjectFolder:
     """`config` is korbench.yaml as a dict. It is written before each command, so just edit it."""
 
@@ -60,18 +74,8 @@ class ProjectFolder:
         return path
 
     def korbench(self, *arguments, code=0):
-        """Runs a command in this process, which saves seconds of imports. `code=None` takes any exit code."""
         self.save()
-        stdout, stderr = io.StringIO(), io.StringIO()
-        argv = ["korbench", *map(str, arguments), "--project", str(self.root)]
-        with patch.object(sys, "argv", argv), redirect_stdout(stdout), redirect_stderr(stderr):
-            try:
-                main()
-            except SystemExit as stop:
-                outcome = Outcome(stop.code or 0, stdout.getvalue(), stderr.getvalue())
-        assert "Traceback" not in outcome.text and "Error: Unexpected" not in outcome.text, outcome.text
-        assert code in (None, outcome.code), outcome.text
-        return outcome
+        return command(*arguments, "--project", self.root, code=code)
 
     def fork(self, *arguments, **options):
         """Starts a command in a process of its own, without the seconds of imports that `spawn` takes."""

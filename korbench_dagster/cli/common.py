@@ -1,16 +1,14 @@
 """What the commands share. Heavy imports wait inside functions, so that --help is instant."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-
-from korbench_dagster.cli.terminal import note, warn
-from korbench_dagster.core.errors import KorbenchError, explain, suggest
 
 if TYPE_CHECKING:
     import duckdb
 
+    from korbench_dagster.api.results import Results
     from korbench_dagster.project import Cell, Project
 
 ProjectOption = Annotated[
@@ -26,6 +24,25 @@ BenchmarkOption = Annotated[
 ShotsOption = Annotated[
     list[int] | None, typer.Option("--shots", "-s", help="Only this shot count. Repeatable.")
 ]
+TextOrJsonOption = Annotated[
+    Literal["table", "json"],
+    typer.Option("--format", help="With json, nothing else goes to standard output."),
+]
+QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Only the results and errors.")]
+VerboseOption = Annotated[bool, typer.Option("--verbose", "-v", help="Every warning, not a summary.")]
+TrackOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--track", metavar="NAME", help="Send scores to mlflow, wandb or tensorboard too. Repeatable."
+    ),
+]
+
+
+def results_in(folder: Path | None, *, quiet: bool = False) -> "Results":
+    from korbench_dagster.api import results
+    from korbench_dagster.cli.progress import Display
+
+    return results.open(folder, reporter=Display(quiet=quiet))
 
 
 def open_project(folder: Path | None, *, pin: bool = False) -> "Project":
@@ -35,68 +52,16 @@ def open_project(folder: Path | None, *, pin: bool = False) -> "Project":
 
 
 def open_results(folder: Path | None, *, may_be_empty: bool = False) -> "duckdb.DuckDBPyConnection":
-    """Every table, with staleness as of now. It leaves korbench.duckdb alone, which may be locked."""
-    import duckdb
-
-    from korbench_dagster.pipeline.tables import publish
-    from korbench_dagster.warehouse import database
-    from korbench_dagster.warehouse.publication import Publisher
+    from korbench_dagster.api.reading import connect, present_views
+    from korbench_dagster.cli.progress import Display
 
     project = open_project(folder)
-    if not any((project.store.records_folder / made).exists() for made in ("curated", "drafted")):
-        nothing = f"There are no results in {project.root} yet. Make some with `korbench run`."
-        if not may_be_empty:
-            raise KorbenchError(nothing)
-        note(nothing)
-    try:
-        publication = publish(project)
-    except (OSError, duckdb.IOException) as error:
-        views = Publisher(project.root, project.store).published_views()
-        if views is None:
-            raise
-        warn(f"These are the last published results, and is_stale may be out of date. {explain(error)}")
-    else:
-        views = publication.views
-        for notice in publication.notices:
-            note(notice)
-        for problem in publication.problems.values():
-            warn(problem)
-    return database.reader(views, project.store.files_folder)
+    return connect(project, present_views(project, Display(), may_be_empty=may_be_empty))
 
 
 def select_cells(
     project: "Project", models: list[str] | None, benchmarks: list[str] | None, shots: list[int] | None
 ) -> list["Cell"]:
-    """A glob's own name selects all of its checkpoints, and a suite's name all of its members."""
-    from korbench_dagster.readers import compose_hangul
+    from korbench_dagster.project.filters import cells_named
 
-    models = [compose_hangul(name) for name in models or ()]
-    suites = project.config.suites
-    members = {member for name in benchmarks or () for member in suites.get(compose_hangul(name), ())}
-    named = [name for name in benchmarks or () if compose_hangul(name) not in suites]
-    benchmarks = named + [member.benchmark for member in members]
-    known_models = {
-        *project.models,
-        *(name.partition("@")[0] for name in project.models),
-        *project.empty_globs,
-    }
-    filters = (("model", models, known_models), ("benchmark", benchmarks, [*project.benchmarks, *suites]))
-    for noun, given, known in filters:
-        for name in given or ():
-            if name not in known:
-                raise KorbenchError(
-                    f"korbench.yaml has no {noun} '{name}' to evaluate. {suggest(name, known)}"
-                )
-    configured = sorted({n for name in benchmarks or project.benchmarks for n in project.config.shots[name]})
-    for count in shots or ():
-        if count not in configured:
-            raise KorbenchError(
-                f"{count} shots are not configured. Add them to `shots`, or use one of {configured}."
-            )
-    return [
-        cell
-        for cell in project.cells()
-        if (not models or {cell.model, cell.model.partition("@")[0]} & set(models))
-        and (not benchmarks or cell.benchmark in named or (cell.benchmark, cell.shots) in members)
-        and (not shots or cell.shots in shots)
-    ]
+    return cells_named(project, models or (), benchmarks or (), shots or ())

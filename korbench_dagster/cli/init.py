@@ -12,8 +12,6 @@ from korbench_dagster.cli.common import ProjectOption
 from korbench_dagster.cli.terminal import say
 from korbench_dagster.core.errors import KorbenchError
 
-_IGNORED = ".env\n.korbench/\nkorbench.duckdb\nkorbench-databases/\nreport.html\nexports/\n"
-
 
 def init(
     folder: Annotated[
@@ -36,6 +34,6 @@ def init(
         sample.copy_sample(root)
     config.write_bytes((sample.FOLDER / ("demo.yaml" if demo else "starter.yaml")).read_bytes())
     if not (root / ".gitignore").exists():
-        (root / ".gitignore").write_text(_IGNORED, encoding="utf-8")
+        (root / ".gitignore").write_text(sample.IGNORED, encoding="utf-8")
     where = "" if root.resolve() == Path.cwd() else f" --project {shlex.quote(str(root))}"
     say(f"Wrote {config}. Next: korbench run{where}")

@@ -12,6 +12,7 @@ import typer
 from korbench_dagster.cli import (
     benchmarks,
     compare,
+    evaluate,
     export,
     importing,
     init,
@@ -31,6 +32,7 @@ from korbench_dagster.core.errors import KorbenchError, explain
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+app.command("eval")(evaluate.evaluate)
 for command in (
     init.init,
     benchmarks.benchmarks,
@@ -38,6 +40,7 @@ for command in (
     status.status,
     leaderboard.leaderboard,
     compare.compare,
+    compare.gate,
     sql.sql,
     report.report,
     export.export,

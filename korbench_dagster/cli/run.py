@@ -1,9 +1,10 @@
 """korbench run"""
 
 import signal
-from collections.abc import Sequence
-from contextlib import closing
-from typing import TYPE_CHECKING
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stdout, suppress
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,48 +12,84 @@ from korbench_dagster.cli.common import (
     BenchmarkOption,
     ModelOption,
     ProjectOption,
+    QuietOption,
     ShotsOption,
-    open_project,
-    select_cells,
+    TextOrJsonOption,
+    TrackOption,
+    VerboseOption,
 )
-from korbench_dagster.cli.leaderboard import leaderboard_rows, print_leaderboard
-from korbench_dagster.cli.terminal import complain, note, say, warn
+from korbench_dagster.cli.terminal import complain, note, print_json, print_panels, say
 
 if TYPE_CHECKING:
-    from korbench_dagster.pipeline.tables import Publication
-    from korbench_dagster.project import Cell, Project
+    from korbench_dagster.api.running import RunSummary
+    from korbench_dagster.cli.progress import Display
 
-_WARNINGS_PER_CHECK = 3
-_MOST_LEADERBOARD_ROWS = 60
+_MOST_MODELS_SHOWN = 40
 
 
 def run(
     model: ModelOption = None,
     benchmark: BenchmarkOption = None,
     shots: ShotsOption = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep evaluating new checkpoints, and what goes stale.")
+    ] = False,
+    interval: Annotated[float, typer.Option(min=0.1, help="The seconds between two looks of --watch.")] = 10,
+    track: TrackOption = None,
+    output_format: TextOrJsonOption = "table",
+    quiet: QuietOption = False,
+    verbose: VerboseOption = False,
     project: ProjectOption = None,
 ) -> None:
     """Evaluate what is missing or stale. Exits with 1 if a cell or a request failed."""
-    opened = open_project(project, pin=True)
-    cells = select_cells(opened, model, benchmark, shots)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        succeeded = _run(opened, cells, every_draft=not (model or benchmark or shots))
-    except KeyboardInterrupt:
-        note("Interrupted. Finished work is kept, and `korbench run` resumes.")
-        raise typer.Exit(130) from None
-    if not succeeded:
+    from korbench_dagster.api import results
+
+    filters = model or (), benchmark or (), shots or ()
+    with running(quiet=quiet, verbose=verbose) as display:
+        opened = results.open(project, reporter=display)
+        if not watch:
+            with suppress(results.EvaluationError):
+                opened.run(*filters, track=track or ())
+        for summary in opened.watch(*filters, interval=interval, track=track or ()) if watch else ():
+            display.close()
+            with redirect_stdout(display.standard_output):
+                show_run(summary, output_format, quiet=quiet)
+    assert opened.last_run is not None
+    show_run(opened.last_run, output_format, quiet=quiet)
+    if not opened.last_run.succeeded:
         raise typer.Exit(1)
 
 
-def _run(project: "Project", cells: Sequence["Cell"], *, every_draft: bool) -> bool:
-    from korbench_dagster.api import running
+@contextmanager
+def running(*, quiet: bool, verbose: bool) -> Iterator["Display"]:
+    """Whatever a model's code or a library prints meanwhile stays out of standard output."""
     from korbench_dagster.cli.progress import Display
 
-    with closing(Display()) as display:
-        summary = running.run(project, cells, display, every_draft=every_draft)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with closing(Display(quiet=quiet, verbose=verbose)) as display, redirect_stdout(sys.stderr):
+            yield display
+    except KeyboardInterrupt:
+        note("Interrupted. Finished work is kept, and the same command resumes.")
+        raise typer.Exit(130) from None
+
+
+def show_run(summary: "RunSummary", output_format: str, *, quiet: bool) -> None:
+    for problem in summary.publication.problems.values():
+        complain(problem)
+    if output_format == "json":
+        print_json(summary.to_dict())
+        return
+    board = summary.leaderboard
+    if len({row["model"] for row in board}) > _MOST_MODELS_SHOWN:
+        say(f"`korbench leaderboard` shows the {len(board)} results.")
+    elif board:
+        print_panels(board)
+    if quiet:
+        return
+    for notice in summary.publication.notices:
+        say(notice)
     evaluated, failed, ledger = len(summary.evaluated), len(summary.failures), summary.ledger
-    _show_results(project, cells, summary.publication, with_warnings=bool(evaluated or failed))
     counts = (
         f"{evaluated} {'cell' if evaluated == 1 else 'cells'} evaluated, {len(summary.fresh)} already fresh"
     )
@@ -63,28 +100,3 @@ def _run(project: "Project", cells: Sequence["Cell"], *, every_draft: bool) -> b
         say(f"\n{counts}. {ledger.model_calls:,} model calls{spent}.")
     else:
         say("\nEverything is up to date.")
-    return summary.succeeded
-
-
-def _show_results(
-    project: "Project", cells: Sequence["Cell"], publication: "Publication", *, with_warnings: bool
-) -> None:
-    from korbench_dagster.warehouse import database
-
-    if "leaderboard" in publication.views:
-        views = {"leaderboard": publication.views["leaderboard"]}
-        with database.reader(views, project.store.files_folder) as connection:
-            _, rows = leaderboard_rows(connection, cells)
-        if len(rows) > _MOST_LEADERBOARD_ROWS:
-            say(f"`korbench leaderboard` shows the {len(rows)} results.")
-        elif rows:
-            print_leaderboard(rows)
-    for check, found in publication.warnings.items() if with_warnings else ():
-        for message in found[:_WARNINGS_PER_CHECK]:
-            warn(message)
-        if len(found) > _WARNINGS_PER_CHECK:
-            warn(f"The check {check} has {len(found) - _WARNINGS_PER_CHECK} more like these.")
-    for notice in publication.notices:
-        say(notice)
-    for problem in publication.problems.values():
-        complain(problem)

@@ -1,19 +1,15 @@
 """korbench sql"""
 
 import csv
-import json
-import math
-import re
 import sys
 from collections.abc import Sequence
-from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any, Literal
 
 import typer
 
 from korbench_dagster.cli.common import ProjectOption, open_results
-from korbench_dagster.cli.terminal import harmless, note, print_table
+from korbench_dagster.cli.terminal import as_json, harmless, note, print_json, print_table
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.spreadsheets import as_plain_text
 
@@ -78,26 +74,10 @@ def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output_for
             f"{name}_{columns[:i].count(name)}" if name in columns[:i] else name
             for i, name in enumerate(columns)
         ]
-        print(_json([dict(zip(names, row, strict=True)) for row in rows]))
+        print_json([dict(zip(names, row, strict=True)) for row in rows])
 
 
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, list | dict | bool):
-        return _json(value)
+        return as_json(value)
     return as_plain_text(harmless(value)) if isinstance(value, str) else value
-
-
-def _json(value: Any) -> str:
-    text = json.dumps(_jsonable(value), ensure_ascii=False, default=str)
-    # JSON leaves these as they are, and a terminal would act on them.
-    return re.sub("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda match: f"\\u{ord(match[0]):04x}", text)
-
-
-def _jsonable(value: Any) -> Any:
-    if isinstance(value, Decimal):
-        return int(value) if value.as_tuple().exponent == 0 else float(value)
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    if isinstance(value, dict):
-        return {str(key): _jsonable(part) for key, part in value.items()}
-    return [_jsonable(part) for part in value] if isinstance(value, list | tuple) else value

@@ -16,12 +16,11 @@ from korbench_dagster.defs.costs import estimate_costs
 from korbench_dagster.defs.instance import fail_dead_runs, unfinished_runs
 from korbench_dagster.defs.staleness import show_staleness
 from korbench_dagster.defs.table_assets import report_tables
-from korbench_dagster.pipeline import sources
 from korbench_dagster.pipeline.plan import CellPlan, Planner
-from korbench_dagster.pipeline.stages import DRAFT_STAGES, stages_of
 from korbench_dagster.pipeline.tables import publish, ratings_version, stored_reviews
-from korbench_dagster.project import DraftCell, Project
+from korbench_dagster.project import Project
 from korbench_dagster.project.config import CONFIG_NAME, declarations_named_in
+from korbench_dagster.project.evaluations import EVALUATIONS_NAME
 
 # A long backfill shows its finished cells in korbench.duckdb this often.
 _PUBLISH_EVERY_SECONDS = 120
@@ -52,7 +51,7 @@ def sync(instance: dg.DagsterInstance, project: Project) -> list[CellPlan]:
 
 def definition_files(root: Path) -> dict[str, int]:
     """The stamps of the files that the asset graph is built from."""
-    named = (root / name for name in declarations_named_in(root))
+    named = (root / name for name in (EVALUATIONS_NAME, *declarations_named_in(root)))
     declared = filter(Path.is_file, (*sorted(root.glob("benchmarks/[!.]*.y*ml")), *named))
     paths = (root / CONFIG_NAME, *sorted(root.glob("sql/[!.]*.sql")), *declared)
     return {path.name: path.stat().st_mtime_ns for path in paths}
@@ -88,9 +87,7 @@ def sensors(root: Path, jobs: Sequence[Any]) -> list[dg.SensorDefinition]:
                 observation.sync_partitions(context.instance, planner.project)
                 tried = json.loads(context.cursor or "{}")
                 wanted = filter(wants, [*planner.drafts(), *planner.cells()])
-                requests = updates.run_requests(
-                    context.instance, wanted, tried, lambda plan: _situation(planner, plan)
-                )
+                requests = updates.run_requests(context.instance, wanted, tried, planner.situation)
             except (KorbenchError, OSError) as error:
                 return dg.SkipReason(explain(error))
             if not requests:
@@ -135,14 +132,3 @@ def _show_results(
     overview.show(instance, overview.describe(project, plans, publication, estimates))
     project.hashes.save()
     progress.published_at, progress.published = time.time(), "" if is_cut_short else now
-
-
-def _situation(planner: Planner, plan: CellPlan) -> str:
-    project, cell = planner.project, plan.cell
-    name = cell.benchmark if isinstance(cell, DraftCell) else project.benchmarks[cell.benchmark].draft
-    inputs = [planner.inputs_of(stage, DraftCell.named(name), {}) for stage in DRAFT_STAGES] if name else []
-    if plan.outdated and plan.outdated.draft:
-        return fingerprint(inputs)
-    raw = sources.observe(project, cell.benchmark)
-    inputs += [planner.inputs_of(stage, cell, {}) for stage in stages_of(project.benchmarks[cell.benchmark])]
-    return fingerprint([raw and raw.version, inputs, plan.result and plan.result.made_at])

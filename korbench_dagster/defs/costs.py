@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from korbench_dagster.core.errors import KorbenchError
@@ -21,6 +22,7 @@ from korbench_dagster.pipeline.reviewing import review_versions
 from korbench_dagster.pipeline.stages import stages_of
 from korbench_dagster.project import Cell, DraftCell, Project
 from korbench_dagster.project.config import CONFIG_NAME
+from korbench_dagster.project.evaluations import EVALUATIONS_NAME
 
 
 def estimate_costs(
@@ -42,7 +44,8 @@ def estimate_costs(
     def version_of(benchmark: str) -> str:
         with suppress(KorbenchError, OSError):
             own, raw = project.benchmarks[benchmark], sources.observe(project, benchmark)
-            config = project.hashes.of(project.root / CONFIG_NAME)
+            files = filter(Path.exists, (project.root / CONFIG_NAME, project.root / EVALUATIONS_NAME))
+            config = list(map(project.hashes.of, files))
             return fingerprint([config, raw and raw.version, [stage.inputs(own) for stage in stages_of(own)]])
         return ""
 

@@ -18,6 +18,7 @@ from korbench_dagster.pipeline.materialization import prepare_for_free
 from korbench_dagster.pipeline.tables import publish
 from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Project
+from korbench_dagster.results.trackers import send_scores
 
 _BACKFILL_TAG, _TICK_TAG = "dagster/backfill", "dagster/tick"
 _WAITING = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING]
@@ -68,4 +69,5 @@ def _publish(instance: dg.DagsterInstance, project: Project) -> list[str]:
     except (KorbenchError, OSError) as error:
         return [f"The results are stored, but korbench.duckdb was not updated. {explain(error)}"]
     report_tables(instance, project, publication)
-    return [*publication.notices, *publication.problems.values()]
+    unsent = send_scores(project, publication, project.config.trackers)
+    return [*publication.notices, *publication.problems.values(), *unsent]

@@ -7,6 +7,8 @@ from pathlib import Path
 from korbench_dagster.core.hashing import sha256_of
 
 FOLDER = Path(__file__).parent
+# A new project's .gitignore.
+IGNORED = ".env\n.korbench/\nkorbench.duckdb\nkorbench-databases/\nreport.html\nexports/\n"
 # Keeps a copy of the sample marked after someone has edited it.
 _MARKER = "KORBENCH_SAMPLE"
 

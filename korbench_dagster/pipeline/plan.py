@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 from korbench_dagster.core.errors import KorbenchError, WaitingError, explain
+from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.core.records import Kind
 from korbench_dagster.pipeline import inputs, sources
 from korbench_dagster.pipeline.curation import refuse_failed_checks
@@ -124,6 +125,17 @@ class Planner:
         return self._once(
             (name, kind, role), lambda: inputs.of_model(self.project.backends[name], kind, role)
         )
+
+    def situation(self, plan: CellPlan) -> str:
+        """While this stays the same, trying a failed cell again would most likely fail again."""
+        project, cell = self.project, plan.cell
+        name = cell.benchmark if isinstance(cell, DraftCell) else project.benchmarks[cell.benchmark].draft
+        own = [self.inputs_of(stage, DraftCell.named(name), {}) for stage in DRAFT_STAGES] if name else []
+        if plan.outdated and plan.outdated.draft:
+            return fingerprint(own)
+        raw = sources.observe(project, cell.benchmark)
+        own += [self.inputs_of(stage, cell, {}) for stage in stages_of(project.benchmarks[cell.benchmark])]
+        return fingerprint([raw and raw.version, own, plan.result and plan.result.made_at])
 
     def inputs_of(self, stage: Stage, cell: Cell, upstream: Upstream) -> inputs.Inputs:
         return self._stored_inputs(stage, cell, upstream) | stage.observed(self.project, cell, self.model)

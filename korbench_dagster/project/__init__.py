@@ -15,10 +15,12 @@ from korbench_dagster.core.lockfile import LockFile
 from korbench_dagster.core.records import Kind, Protocol, Request, kind_of
 from korbench_dagster.models.keys import cache_name
 from korbench_dagster.project import pruned
-from korbench_dagster.project.config import load_config
+from korbench_dagster.project.config import CONFIG_NAME, load_config
 from korbench_dagster.project.migrations import upgrade
 from korbench_dagster.project.registry import backend_class
 from korbench_dagster.warehouse.store import STATE_FOLDER, Key, Store
+
+RESULTS_FOLDER = Path("korbench-results")  # where `korbench eval` keeps its project
 
 
 class Cell(NamedTuple):
@@ -59,7 +61,13 @@ class NotApplicableError(KorbenchError):
 
 
 def find_root(given: Path | None = None) -> Path:
-    return (given or Path(os.environ.get("KORBENCH_PROJECT") or ".")).expanduser().resolve()
+    """With none named and none here, it is the one that `korbench eval` has made here."""
+    is_evaluated_here = not Path(CONFIG_NAME).exists() and (RESULTS_FOLDER / CONFIG_NAME).is_file()
+    return root_named(given, RESULTS_FOLDER if is_evaluated_here else Path())
+
+
+def root_named(given: Path | str | None, default: Path) -> Path:
+    return Path(given or os.environ.get("KORBENCH_PROJECT") or default).expanduser().resolve()
 
 
 class Project:
@@ -196,13 +204,17 @@ class Project:
         return [
             Cell(model, benchmark, shots)
             for model in self.models
-            for benchmark, counts in self.config.shots.items()
-            for shots in counts
+            for benchmark in self.benchmarks
+            for shots in self.shots_of(model, benchmark)
         ]
 
     def drafts_behind(self, cells: Iterable[Cell]) -> list[str]:
         used = {self.benchmarks[cell.benchmark].draft for cell in cells}
         return [name for name in self.drafts if name in used]
+
+    def shots_of(self, model: str, benchmark: str) -> list[int]:
+        rows = (self.config.grid.get(name, {}) for name in (model, model.partition("@")[0]))
+        return sorted({count for row in rows for count in row.get(benchmark, ())})
 
     def protocol_of(self, cell: Cell) -> Protocol:
         """Raises NotApplicableError, with the reason, for a cell that does not apply."""
@@ -211,6 +223,8 @@ class Project:
         benchmark, backend = self.benchmarks[cell.benchmark], self.backends[cell.model]
         if cell.shots not in self.config.shots[cell.benchmark]:
             raise NotApplicableError(f"{cell.benchmark} is not configured for {cell.shots} shots")
+        if cell.shots not in self.shots_of(cell.model, cell.benchmark):
+            raise NotApplicableError("neither korbench.yaml nor `korbench eval` has asked for it")
         if (judging := benchmark.judging) and judging.reference == cell.model:
             raise NotApplicableError(f"{cell.model} is the reference that {cell.benchmark} compares with")
         if judging and cell.model in judging.judges and not backend.cached:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,25 +15,28 @@ from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.settings import Settings
 from korbench_dagster.drafts.base import AnyDraft
 from korbench_dagster.project.documents import parse_yaml, validate
+from korbench_dagster.project.evaluations import EVALUATIONS_NAME, Evaluations, read_evaluations
 from korbench_dagster.project.registry import YAML_SUFFIXES, backend_class, benchmark_class, draft_class
 from korbench_dagster.project.suites import Member, implied_benchmarks, read_suite
+from korbench_dagster.project.trackers import TrackerSettings, read_trackers
 from korbench_dagster.readers import compose_hangul
 
 CONFIG_NAME = "korbench.yaml"
 # Names become partition keys, asset keys, views and folders.
 _MODEL_NAME = r"\w(?:[\w=+-]|\.(?!\.)){0,63}", "letters, digits and _ - . = +"
 _BENCHMARK_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "ASCII letters, digits, _ and -"
-_SECTIONS = ("models", "benchmarks", "suites", "drafts")
+_SECTIONS = ("models", "benchmarks", "suites", "drafts", "trackers")
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Document(Settings):
+class Document(Settings):
     shots: tuple[int, ...] = (0,)
     models: dict[str, Any] = field(default_factory=dict)
     benchmarks: dict[str, Any] = field(default_factory=dict)
     suites: dict[str, Any] = field(default_factory=dict)
     slurm: dict[str, Any] | None = None
     drafts: dict[str, Any] = field(default_factory=dict)
+    trackers: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -42,27 +45,75 @@ class Config:
     benchmarks: Mapping[str, AnyBenchmark]
     shots: Mapping[str, tuple[int, ...]]  # by benchmark
     suites: Mapping[str, tuple[Member, ...]] = field(default_factory=dict)
+    # By a model's entry or a checkpoint's name: the shots at which it is evaluated on each benchmark.
+    grid: Mapping[str, Mapping[str, Sequence[int]]] = field(default_factory=dict)
+    trackers: Mapping[str, TrackerSettings] = field(default_factory=dict)
     slurm: SlurmSettings | None = None
     drafts: Mapping[str, AnyDraft] = field(default_factory=dict)
 
 
-def load_config(root: Path) -> Config:
-    path = root / CONFIG_NAME
-    if not path.is_file():
+def require_project(root: Path) -> None:
+    if not (root / CONFIG_NAME).is_file():
         raise KorbenchError(
             f"There is no {CONFIG_NAME} in {root}. Create one with `korbench init`, or name the project's "
-            "folder with --project or KORBENCH_PROJECT."
+            "folder with --project or KORBENCH_PROJECT. `korbench eval` scores one model without it."
         )
+
+
+def load_config(root: Path) -> Config:
+    require_project(root)
+    document, added = read_document(root), read_evaluations(root)
     try:
-        return _interpret(validate(_Document, _parse(path.read_bytes()), ""), root)
+        return config_of(document, added, root)
+    except KorbenchError as error:
+        section, name, *_ = [*re.split("[.: ]", str(error)), ""]
+        is_added = (
+            section in _SECTIONS and name in vars(added).get(section, {}).keys() - vars(document)[section]
+        )
+        raise KorbenchError(f"{root / (EVALUATIONS_NAME if is_added else CONFIG_NAME)}: {error}") from None
+
+
+def read_document(root: Path) -> Document:
+    """korbench.yaml with its entries as they are written. It is empty where there is no file."""
+    path = root / CONFIG_NAME
+    try:
+        document = validate(Document, _parse(path.read_bytes()) if path.is_file() else {}, "")
+        implied = [name for name in implied_benchmarks(document.suites) if name not in document.benchmarks]
     except KorbenchError as error:
         raise KorbenchError(f"{path}: {error}") from None
+    return replace(document, benchmarks=document.benchmarks | {name: {} for name in implied})
+
+
+def config_of(document: Document, added: Evaluations, root: Path) -> Config:
+    """korbench.yaml's models each meet all of its benchmarks. Added ones have only their own cells."""
+
+    def merged(own: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
+        return own | {name: entry for name, entry in others.items() if name not in own}
+
+    models, benchmarks = merged(document.models, added.models), merged(document.benchmarks, added.benchmarks)
+    config = _interpret(replace(document, models=models, benchmarks=benchmarks), root)
+    usual = {name: config.shots[name] for name in document.benchmarks}
+    grid = dict.fromkeys(document.models, usual)
+    shots = {name: set(usual.get(name, ())) for name in benchmarks}
+    for model, cells in added.cells.items():
+        grid[model] = own = dict(grid.get(model, {}))
+        for name in (name for name, counts in cells.items() if counts and name in benchmarks):
+            own[name] = _check_shots(f"cells.{model}.{name}", (*own.get(name, ()), *cells[name]))
+            shots[name].update(own[name])
+    known = {name: tuple(sorted(counts)) or config.shots[name] for name, counts in shots.items()}
+    _check_names("suites", merged(document.suites, added.suites), *_MODEL_NAME)
+    suites = {name: read_suite(name, listed, known, usual) for name, listed in document.suites.items()}
+    for name in (name for name in added.suites if name not in suites):
+        with suppress(KorbenchError):  # Its members may have left korbench.yaml since.
+            suites[name] = read_suite(name, added.suites[name], known)
+    return replace(config, shots=known, suites=suites, grid=grid, trackers=read_trackers(document.trackers))
 
 
 def declarations_named_in(root: Path) -> list[str]:
     """The YAML files that korbench.yaml gives as a `type`. Nothing else in it needs to be right."""
     with suppress(KorbenchError, OSError, AttributeError):
-        entries = _parse((root / CONFIG_NAME).read_bytes()).get("benchmarks", {}).values()
+        entries = [*_parse((root / CONFIG_NAME).read_bytes()).get("benchmarks", {}).values()]
+        entries += read_evaluations(root).benchmarks.values()
         types = [str(entry.get("type")) for entry in entries if isinstance(entry, dict)]
         return [name for name in types if name.endswith(YAML_SUFFIXES)]
     return []
@@ -71,11 +122,12 @@ def declarations_named_in(root: Path) -> list[str]:
 def slurm_named_in(root: Path) -> SlurmSettings | None:
     """Nothing else in korbench.yaml needs to be right."""
     with suppress(KorbenchError, OSError):
-        return _slurm(validate(_Document, _parse((root / CONFIG_NAME).read_bytes()), ""))
+        document = read_document(root)
+        return _slurm(replace(document, models=read_evaluations(root).models | document.models))
     return None
 
 
-def _slurm(document: _Document) -> SlurmSettings | None:
+def _slurm(document: Document) -> SlurmSettings | None:
     if document.slurm is None:
         return None
     settings, models = validate(SlurmSettings, document.slurm, "slurm"), {}
@@ -87,15 +139,11 @@ def _slurm(document: _Document) -> SlurmSettings | None:
     return None if os.environ.get("KORBENCH_SLURM") == "0" else replace(settings, models=models)
 
 
-def _interpret(document: _Document, root: Path) -> Config:
+def _interpret(document: Document, root: Path) -> Config:
     _check_names("models", document.models, *_MODEL_NAME)
-    document.benchmarks.update(
-        {name: {} for name in implied_benchmarks(document.suites) if name not in document.benchmarks}
-    )
-    _check_names("suites", document.suites, *_MODEL_NAME)
     _check_names("benchmarks", document.benchmarks, *_BENCHMARK_NAME)
-    models = {name: _model(name, entry) for name, entry in document.models.items()}
-    benchmarks = {name: _benchmark(name, entry, root) for name, entry in document.benchmarks.items()}
+    models = {name: read_model(name, entry) for name, entry in document.models.items()}
+    benchmarks = {name: read_benchmark(name, entry, root) for name, entry in document.benchmarks.items()}
     _check_names("drafts", document.drafts, *_BENCHMARK_NAME)
     drafts = {name: _draft(name, entry, models) for name, entry in document.drafts.items()}
     _check_shots("shots", document.shots)
@@ -111,8 +159,7 @@ def _interpret(document: _Document, root: Path) -> Config:
             is_real = backend_class(entry.backend).cached
             if not is_real and (setting == "answer_matcher" or entry.backend == "baseline"):
                 raise KorbenchError(f"{where}: '{model}' cannot read replies. Use a real model.")
-    suites = {name: read_suite(name, listed, shots) for name, listed in document.suites.items()}
-    return Config(models, benchmarks, shots, suites, _slurm(document), drafts)
+    return Config(models, benchmarks, shots, slurm=_slurm(document), drafts=drafts)
 
 
 def _named_model(where: str, name: str, models: Mapping[str, ModelSettings]) -> ModelSettings:
@@ -139,7 +186,7 @@ def _draft(name: str, entry: Any, models: Mapping[str, ModelSettings]) -> AnyDra
         raise KorbenchError(f"{where}: {str(error).rstrip('.')}.") from None
 
 
-def _model(name: str, entry: Any) -> ModelSettings:
+def read_model(name: str, entry: Any) -> ModelSettings:
     where = f"models.{name}"
     if not isinstance(entry, dict) or "backend" not in entry:
         strays = (
@@ -158,7 +205,7 @@ def _model(name: str, entry: Any) -> ModelSettings:
     return validate(settings_type, entry, where)
 
 
-def _benchmark(name: str, entry: Any, root: Path | None = None) -> AnyBenchmark:
+def read_benchmark(name: str, entry: Any, root: Path | None = None) -> AnyBenchmark:
     where = f"benchmarks.{name}"
     if not isinstance(entry, dict | None):
         raise KorbenchError(f"{where} must be a mapping, such as {{}} or {{path: data/{name}}}.")

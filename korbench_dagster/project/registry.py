@@ -46,6 +46,7 @@ _BUILT_IN = {
     },
     "backends": {
         "transformers": "transformers.backend:TransformersBackend",
+        "loaded": "transformers.loaded:LoadedBackend",
         "vllm": "served.vllm:VllmBackend",
         "llama_cpp": "served.llama_cpp:LlamaCppBackend",
         "openai": "openai.backend:OpenAIBackend",

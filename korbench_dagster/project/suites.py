@@ -20,8 +20,10 @@ def implied_benchmarks(suites: Mapping[str, Any]) -> list[str]:
     return [member for entry in entries if isinstance(entry, str) for member in BUILT_IN.get(entry, ())]
 
 
-def read_suite(name: str, listed: Any, shots: Mapping[str, tuple[int, ...]]) -> tuple[Member, ...]:
-    """`shots` are each configured benchmark's. A member has its fewest, unless it is written `name: 5`."""
+def read_suite(
+    name: str, listed: Any, shots: Mapping[str, tuple[int, ...]], usual: Mapping[str, tuple[int, ...]] = {}
+) -> tuple[Member, ...]:
+    """`shots` are all that each benchmark has. A member has the fewest `usual`, unless written `name: 5`."""
     if name in shots:
         raise KorbenchError(f"suites.{name}: a benchmark has that name too. Rename one.")
     members = []
@@ -36,7 +38,7 @@ def read_suite(name: str, listed: Any, shots: Mapping[str, tuple[int, ...]]) -> 
                 f"suites.{name}: {benchmark} is not configured for {count} shots. "
                 f"Add them to its `shots`, or use one of {list(shots[benchmark])}."
             )
-        member = Member(benchmark, shots[benchmark][0] if count is None else int(count))
+        member = Member(benchmark, usual.get(benchmark, shots[benchmark])[0] if count is None else int(count))
         if member in members:
             raise KorbenchError(
                 f"suites.{name} lists {benchmark} twice, which would weigh it double. Remove one."

@@ -14,7 +14,7 @@ from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.project import Cell
 from korbench_dagster.results.item_text import without_item_text
 from korbench_dagster.results.marks import BENCHMARK_FLAGS, CELL_FLAGS
-from korbench_dagster.warehouse.database import identifier, literal
+from korbench_dagster.warehouse.database import identifier, literal, rows_of
 from korbench_dagster.warehouse.schema import BASE_TABLES
 
 Row = dict[str, Any]
@@ -67,9 +67,7 @@ class Selection:
             raise KorbenchError("There are no such results yet. `korbench status` says what is missing.")
 
     def rows(self, query: str, parameters: Any = None) -> list[Row]:
-        result = self.connection.execute(query, parameters)
-        names = [column[0] for column in result.description]
-        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+        return rows_of(self.connection, query, parameters)
 
     def is_empty(self, table: str) -> bool:
         return not self.rows(f"SELECT 1 FROM {identifier(table)} LIMIT 1")

@@ -168,3 +168,11 @@ def run_step(sql: str, tables: Mapping[str, "pa.Table"], parameters: Any = None)
         for name, table in tables.items():
             cursor.register(name, table)
         return cursor.sql(sql, params=parameters).to_arrow_table()
+
+
+def rows_of(
+    connection: duckdb.DuckDBPyConnection, query: str, parameters: Any = None
+) -> list[dict[str, Any]]:
+    cursor = connection.execute(query, parameters)
+    columns = [column[0] for column in cursor.description]
+    return [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()]

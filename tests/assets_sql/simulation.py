@@ -1,11 +1,12 @@
 """How often the 95% intervals hold the truth. `python -m tests.assets_sql.simulation` prints the table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from korbench_dagster.results import gate
 from korbench_dagster.warehouse import database
 from korbench_dagster.warehouse.schema import build_table
 from korbench_dagster.warehouse.sql_assets import built_in
@@ -81,7 +82,38 @@ SCENARIOS = {
 
 
 def coverage(scenario, trials, seed=0):
-    """For the first model's score, and for the difference. Each trial goes through the SQL as one metric."""
+    """For the first model's score, and for the difference."""
+    tables, subset = _drawn(scenario, trials, seed)
+    own = tables["scores"].filter(np.array(tables["scores"]["model"]) == "a")
+    metrics = database.run_step(
+        built_in("metrics").text, tables | {"scores": own}, {"reports_macro_f1": False}
+    )
+    differences = database.run_step(ASSETS["paired_tests"].text, tables)
+    first, second = scenario.levels
+    return _share_holding(metrics, subset, first), _share_holding(differences, subset, first - second)
+
+
+GATED = (
+    *("Right or wrong, 25 questions", "Right or wrong, 176 questions"),
+    *("Right or wrong, 176 questions, near 100%", "1 to 3 sub-instructions, 100 prompts"),
+    *("0.5 to 4 points, 100 questions", "8 repeats, 30 questions", "5 wordings, 40 questions"),
+    "Macro mean, subsets of 20, 40 and 100",
+)
+
+
+def gate_failures(names, trials, loss=0.0, margin=0.0, seed=0):
+    """How often the gate fails a model that is truly `loss` worse on each of these benchmarks."""
+    p_values = []
+    for place, name in enumerate(names):
+        level = SCENARIOS[name].levels[0]
+        tables, subset = _drawn(replace(SCENARIOS[name], levels=(level - loss, level)), trials, [seed, place])
+        tests = database.run_step(ASSETS["paired_tests"].text, tables).to_pylist()
+        p_values.append([gate.p_worse(test, margin) for test in tests if test["subset"] == subset])
+    return np.mean([min(gate.holm(trial)) < gate.LEVEL for trial in zip(*p_values, strict=True)])
+
+
+def _drawn(scenario, trials, seed):
+    """The tables of two models, and the subset to judge. Each trial goes through the SQL as one metric."""
     random = np.random.default_rng(seed)
     items = [item(k, f"s{subset}") for subset, size in enumerate(scenario.sizes) for k in range(size)]
     items = build_table("items", items, benchmark="b")
@@ -91,14 +123,8 @@ def coverage(scenario, trials, seed=0):
         CELL_FLAGS | {"model": model, "benchmark": "b", "shots": 0, "protocol": "generate"} for model in "ab"
     ]
     tables = {"items": items, "instruction_checks": build_table("instruction_checks", [])}
-    metrics = database.run_step(
-        built_in("metrics").text, tables | {"scores": scores[0]}, {"reports_macro_f1": False}
-    )
     tables |= {"scores": pa.concat_tables(scores), "current_cells": build_table("cells", cells)}
-    differences = database.run_step(ASSETS["paired_tests"].text, tables)
-    subset = "all" if len(scenario.sizes) == 1 else "macro"
-    first, second = scenario.levels
-    return _share_holding(metrics, subset, first), _share_holding(differences, subset, first - second)
+    return tables, "all" if len(scenario.sizes) == 1 else "macro"
 
 
 SUITES = {
@@ -158,3 +184,6 @@ if __name__ == "__main__":
         print("| {} | {:.1%} | {:.1%} |".format(name, *coverage(scenario, 5000)))
     for name, members in SUITES.items():
         print(f"| {name} | {np.mean([suite_coverage(members, 500, seed) for seed in range(10)]):.1%} | |")
+    for margin in (0, 0.02):
+        share = np.mean([gate_failures(GATED, 1000, margin, margin, seed) for seed in range(5)])
+        print(f"The gate, with a margin and a true loss of {margin}, fails {share:.1%} of the time.")

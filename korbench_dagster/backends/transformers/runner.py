@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from korbench_dagster.backends.local.checkpoints import Parts
 from korbench_dagster.backends.replies import with_thinking_apart
@@ -22,12 +23,19 @@ _GENERATING_SLAB = 4096
 
 
 class Runner:
-    def __init__(self, parts: Parts, settings: TransformersSettings, log: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        parts: Parts,
+        settings: TransformersSettings,
+        log: Callable[[str], None],
+        lent: tuple[Any, Any] | None = None,
+    ) -> None:
+        """`lent` is a model and its tokenizer that are loaded already."""
         self.parts = parts
         self._settings = settings
-        placement, self._lease = loading.choose_devices(settings, log)
+        placement, self._lease = ({}, None) if lent else loading.choose_devices(settings, log)
         try:
-            model, tokenizer = loading.load(parts, settings, placement)
+            model, tokenizer = lent or loading.load(parts, settings, placement)
             window = loading.window_of(model, settings)
             is_causal, ends = not model.config.is_encoder_decoder, loading.end_tokens_of(model, tokenizer)
             self.prompter = Prompter(tokenizer, settings, window, is_causal, ends)
@@ -52,7 +60,8 @@ class Runner:
             settings.presence_penalty,
         )
         quantization = loading.describe_quantization(model)
-        log(f"Loaded {settings.model} on {model.device} in {parts.dtype}{quantization}.")
+        verb = "Using" if lent else "Loaded"
+        log(f"{verb} {settings.model} on {model.device} in {parts.dtype}{quantization}.")
 
     def answer(
         self, requests: Sequence[Request], log: Callable[[str], None]

@@ -79,6 +79,10 @@ class Columns(Settings):
         return [name for name in named if isinstance(name, str)]
 
 
+class NoOptionsError(KorbenchError):
+    """The file has questions and answers, and nothing that looks like options."""
+
+
 class Layout(NamedTuple):
     """The header of each part of a question."""
 
@@ -171,11 +175,8 @@ class _Finder:
             return ()
         if not runs:
             found = _quoted(list(self._free.values())[:30])
-            raise self._error(
-                f"no option columns, such as A, B or 보기1, 보기2, are among {found}, "
-                "and the questions list none.",
-                "choices",
-            )
+            problem = f"no option columns, such as A, B or 보기1, 보기2, are among {found}"
+            raise NoOptionsError(str(self._error(f"{problem}, and the questions list none.", "choices")))
         positions = sorted(runs[0])
         headers = tuple(runs[0][position] for position in positions)
         if positions[0] > 0 or positions[-1] - positions[0] >= len(positions):

@@ -1,17 +1,15 @@
 """The leaderboard as Markdown, for a model card."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
+from korbench_dagster.results.display import markdown_row, markdown_text
 from korbench_dagster.results.marks import MEANINGS, count_marks, marks_of, setting_of, shown_score
 from korbench_dagster.results.selection import Row, Selection
 
-# An underscore inside a word starts no emphasis, and most names have one.
-_MARKUP = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 _HEADER = (
     "Model",
     "Shots",
@@ -65,32 +63,32 @@ def _parsed(row: Row, keys: Iterable[str]) -> Row:
 
 
 def _one_table(rows: Sequence[Row]) -> Iterator[str]:
-    yield from ("", table_row(("Benchmark", *_HEADER)), table_row(("---", *_ALIGNMENT)))
-    yield from (table_row((as_text(row["benchmark"]), *_result(row))) for row in rows)
+    yield from ("", markdown_row(("Benchmark", *_HEADER)), markdown_row(("---", *_ALIGNMENT)))
+    yield from (markdown_row((markdown_text(row["benchmark"]), *_result(row))) for row in rows)
 
 
 def _rankings(rows: Sequence[Row]) -> Iterator[str]:
     for (benchmark, shots, protocol), group in groupby(rows, itemgetter("benchmark", "shots", "protocol")):
-        yield from ("", f"### {as_text(benchmark)}, {shots}-shot, {protocol}", "")
-        yield from (table_row(("Rank", *_HEADER)), table_row(("--:", *_ALIGNMENT)))
+        yield from ("", f"### {markdown_text(benchmark)}, {shots}-shot, {protocol}", "")
+        yield from (markdown_row(("Rank", *_HEADER)), markdown_row(("--:", *_ALIGNMENT)))
         board = list(group)
         for row in board:
             is_tied = row["tied_with_next"] and any(other["model"] == row["next_model"] for other in board)
             notes = ["not told apart from the next"] if is_tied else []
-            yield table_row((str(row["rank"] or "–"), *_result(row, *notes)))
+            yield markdown_row((str(row["rank"] or "–"), *_result(row, *notes)))
 
 
 def _result(row: Row, *notes: str) -> list[str]:
     return [
-        as_text(row["model"]),
+        markdown_text(row["model"]),
         str(row["shots"]),
         row["protocol"],
-        as_text(row["metric"]),
+        markdown_text(row["metric"]),
         *_score(row),
         f"{row['n']:,}",
         f"{row['n_unanswered']:,}",
-        as_text(", ".join(setting_of(row, with_defaults=True))),
-        ", ".join([*(f"**{as_text(mark)}**" for mark in marks_of(row)), *notes]),
+        markdown_text(", ".join(setting_of(row, with_defaults=True))),
+        ", ".join([*(f"**{markdown_text(mark)}**" for mark in marks_of(row)), *notes]),
     ]
 
 
@@ -108,13 +106,3 @@ def legend(rows: Iterable[Row]) -> list[str]:
     """The lines that explain the marks which these results carry."""
     marks = [mark for mark in count_marks(rows) if mark in MEANINGS]
     return [""] * bool(marks) + [f"- **{mark}**: {MEANINGS[mark]}" for mark in marks]
-
-
-def table_row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |"
-
-
-def as_text(text: str) -> str:
-    """On one line, and with nothing that Markdown would read as markup."""
-    plain = " ".join("".join(c if c.isprintable() else " " for c in text).split())
-    return _MARKUP.sub(r"\\\g<0>", plain).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -7,8 +7,9 @@ from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import write_atomically
 from korbench_dagster.project import Project
 from korbench_dagster.results.card import Card, CardLine, card_of
+from korbench_dagster.results.display import markdown_row, markdown_text
 from korbench_dagster.results.export.destination import check_destination
-from korbench_dagster.results.export.markdown import as_text, legend, table_row
+from korbench_dagster.results.export.markdown import legend
 from korbench_dagster.results.marks import marks_of
 from korbench_dagster.results.selection import Row, Selection
 
@@ -26,14 +27,14 @@ def write_card(project: Project, selection: Selection, suite: str, output: Path)
 
 
 def _lines(card: Card, version: str) -> Iterator[str]:
-    yield table_row(("Benchmark", *map(as_text, card.models), "Setting"))
-    yield table_row(("---", *["--:"] * len(card.models), "---"))
+    yield markdown_row(("Benchmark", *map(markdown_text, card.models), "Setting"))
+    yield markdown_row(("---", *["--:"] * len(card.models), "---"))
     for line in card.lines:
         scores = (
             _score(row, names_protocol=len(line.settings().get("protocol", ())) > 1) for row in line.results
         )
-        yield table_row((as_text(line.benchmark), *scores, _setting(line)))
-    yield table_row(("**Mean**", *map(_mean, card.means), "unweighted"))
+        yield markdown_row((markdown_text(line.benchmark), *scores, _setting(line)))
+    yield markdown_row(("**Mean**", *map(_mean, card.means), "unweighted"))
     yield ""
     yield (
         f"Measured with korbench {version}. Scores are percentages, or points where a judge's scale is "
@@ -46,7 +47,7 @@ def _lines(card: Card, version: str) -> Iterator[str]:
 def _score(row: Row | None, *, names_protocol: bool) -> str:
     if row is None:
         return "–"
-    notes = [f"**{as_text(mark)}**" for mark in marks_of(row)]
+    notes = [f"**{markdown_text(mark)}**" for mark in marks_of(row)]
     notes += [f"{row['n_unanswered']:,} of {row['n']:,} unanswered"] if row["n_unanswered"] else []
     notes += [row["protocol"]] if names_protocol else []
     return ", ".join([_figure(row, row["scale_top"]), *notes])
@@ -56,7 +57,7 @@ def _mean(row: Row) -> str:
     if row["value"] is None:
         return "–"
     marks = marks_of(row | {"is_stale": False})
-    return ", ".join([_figure(row, None), *(f"**{as_text(mark)}**" for mark in marks)])
+    return ", ".join([_figure(row, None), *(f"**{markdown_text(mark)}**" for mark in marks)])
 
 
 def _figure(row: Row, scale_top: float | None) -> str:
@@ -72,4 +73,4 @@ def _figure(row: Row, scale_top: float | None) -> str:
 def _setting(line: CardLine) -> str:
     shots, *others = line.described()
     metric = " or ".join(line.settings().get("metric", ()))
-    return as_text(", ".join(filter(None, [shots, metric, *others])))
+    return markdown_text(", ".join(filter(None, [shots, metric, *others])))

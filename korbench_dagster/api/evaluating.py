@@ -1,0 +1,256 @@
+"""Scoring one model, with no config."""
+
+import inspect
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock
+
+from korbench_dagster.api.entries import Entries, Source
+from korbench_dagster.api.process_state import left_as_it_was
+from korbench_dagster.api.reporter import LineReporter, Reporter
+from korbench_dagster.api.results import Results
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.files import write_atomically
+from korbench_dagster.demo import IGNORED
+from korbench_dagster.project import RESULTS_FOLDER, Cell, Project, root_named
+from korbench_dagster.project.config import CONFIG_NAME, config_of, read_document
+from korbench_dagster.project.evaluations import Entry, read_evaluations, write_evaluations
+from korbench_dagster.project.suites import BUILT_IN
+from korbench_dagster.project.trackers import read_trackers
+from korbench_dagster.readers import compose_hangul
+from korbench_dagster.warehouse.store import STATE_FOLDER
+
+if TYPE_CHECKING:
+    import torch
+
+_EMPTY_CONFIG = """\
+# `korbench eval` lists what it has evaluated in korbench.eval.yaml.
+# `korbench run` also evaluates each model below on each benchmark below.
+models: {}
+benchmarks: {}
+"""
+_FIXED_BY_LOADING = ("backend", "revision", "adapter", "dtype", "device", "device_map", "gpus")
+
+
+def evaluate(
+    model: "Source | torch.nn.Module",
+    benchmarks: Source | Sequence[Source],
+    *,
+    tokenizer: Any = None,
+    project: str | os.PathLike[str] | None = None,
+    name: str | None = None,
+    shots: int | Sequence[int] | None = None,
+    limit: int | None = None,
+    benchmark_settings: Mapping[str, Any] | None = None,
+    judge: Source | None = None,
+    suite: str | None = None,
+    track: str | Sequence[str] = (),
+    quiet: bool = False,
+    reporter: Reporter | None = None,
+    **settings: Any,
+) -> Results:
+    """Scores a model, and keeps every item, reply and metric. What is cached is not asked again.
+
+    Args:
+        model: A Hub name, a folder, a glob of folders, a name in the project, a model's settings as a
+            mapping, or a loaded transformers model. That is known by its weights, and is not changed.
+        benchmarks: Names of benchmarks or suites, files, folders, `type=path`, or mappings of settings.
+        tokenizer: A tokenizer, or its name or folder. By default it is the model's own.
+        project: The folder for the results. By default it is `$KORBENCH_PROJECT`, else `korbench-results`.
+        name: What to call the model. Results that have this name already are replaced.
+        shots: One count of examples, or several.
+        limit: Asks only the first items of each subset.
+        benchmark_settings: Settings for every benchmark, such as `{"repeats": 4}`.
+        judge: The model that grades the benchmarks that need one.
+        suite: Keeps these benchmarks as a suite of this name, for `korbench export --suite`.
+        track: `mlflow`, `wandb` or `tensorboard`, to send the scores there too.
+        quiet: Writes only errors to standard error.
+        reporter: Hears how the run goes, in place of standard error.
+        **settings: Any other setting of the model, such as `dtype`, `temperature` or `base_url`.
+
+    Raises:
+        EvaluationError: A cell failed. Finished work is kept, and is in the error's `results`.
+        KorbenchError: An argument is wrong.
+    """
+    root, reporter = root_named(project, RESULTS_FOLDER), reporter or LineReporter(quiet=quiet)
+    sources = [benchmarks] if isinstance(benchmarks, str | os.PathLike | Mapping) else list(benchmarks)
+    if not sources:
+        raise KorbenchError("Name at least one benchmark. `korbench benchmarks` lists them.")
+    read_trackers(dict.fromkeys([track] if isinstance(track, str) else track))
+    common = dict(benchmark_settings or {}) | ({} if limit is None else {"limit": limit})
+    counts = [shots] if isinstance(shots, int) else list(shots or ())
+    with left_as_it_was(), ExitStack() as lent:
+        if not isinstance(model, str | os.PathLike | Mapping):
+            model, settings = lent.enter_context(_loaded(model, tokenizer, settings, reporter)), {}
+        elif tokenizer is not None:
+            settings["tokenizer"] = _tokenizer_folder(tokenizer, root)
+        with editing(root) as entries:
+            entry = entries.add_model(model, settings, name)
+            grader = judge and entries.add_model(*_as_judge(judge, entries))
+            asked = {
+                (benchmark, count): None
+                for source in sources
+                for benchmark, usual in entries.add_benchmarks(source, common, entry, grader or None)
+                for count in counts or usual
+            }
+            is_built_in = len(sources) == 1 and isinstance(sources[0], str) and sources[0] in BUILT_IN
+            _record(entries, entry, list(asked), suite, str(sources[0]) if is_built_in else None)
+        for note in entries.notes:
+            reporter.log(note)
+        return _run(root, entry, list(asked), reporter, track)
+
+
+OWN_ARGUMENTS = frozenset(inspect.signature(evaluate).parameters)  # Any other is a setting of the model.
+
+
+@contextmanager
+def editing(root: Path) -> Iterator[Entries]:
+    """Nothing is written unless the block succeeds and leaves a valid project."""
+    is_new, state = not root.exists(), root / STATE_FOLDER
+    lock = state / "locks" / "evaluations.lock"
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(lock):
+            entries = Entries(root, read_document(root), read_evaluations(root))
+            yield entries
+            config_of(entries.written, entries.added, root)
+            write_evaluations(root, entries.added)
+            if not (root / CONFIG_NAME).exists():
+                write_atomically(root / CONFIG_NAME, _EMPTY_CONFIG)
+            if is_new:
+                write_atomically(root / ".gitignore", IGNORED)
+    except KorbenchError:
+        if is_new and not (root / CONFIG_NAME).exists():
+            with suppress(OSError):  # Another evaluation may have begun there.
+                lock.unlink(missing_ok=True)
+                for folder in (lock.parent, state, root):
+                    folder.rmdir()
+        raise
+
+
+@contextmanager
+def _loaded(model: Any, tokenizer: Any, settings: Entry, reporter: Reporter) -> Iterator[Entry]:
+    from korbench_dagster.backends.transformers.borrowing import Borrowed
+    from korbench_dagster.backends.transformers.loaded import lending
+
+    borrowed = Borrowed(model, tokenizer)
+    for key in settings.keys() & _FIXED_BY_LOADING:
+        raise KorbenchError(f"A loaded model is evaluated as it is, where it is. Leave out `{key}`.")
+    if borrowed.has_own_hooks:
+        reporter.warn("This model has forward hooks. They are not run: the scores are of its weights alone.")
+    digests = {"weights_digest": borrowed.weights_digest(), "tokenizer_digest": borrowed.tokenizer_digest()}
+    with lending(*digests.values(), lend=borrowed.twins):
+        own = {
+            "backend": "loaded",
+            "model": Path(borrowed.name).name or borrowed.kind,
+            "dtype": borrowed.dtype,
+        }
+        yield own | digests | settings
+
+
+def _tokenizer_folder(tokenizer: Any, root: Path) -> str:
+    if isinstance(tokenizer, str | os.PathLike):
+        return str(tokenizer)
+    from korbench_dagster.backends.transformers.borrowing import tokenizer_digest, tokenizer_from
+
+    tokenizer = tokenizer_from(tokenizer)
+    folder = root / STATE_FOLDER / "tokenizers" / tokenizer_digest(tokenizer)
+    if not folder.exists():
+        scratch = folder.with_suffix(f".{os.getpid()}")
+        tokenizer.save_pretrained(scratch)
+        scratch.replace(folder)
+    return str(folder)
+
+
+def _as_judge(judge: Source, entries: Entries) -> tuple[Source, Entry]:
+    is_known = isinstance(judge, str) and judge in (entries.written.models | entries.added.models)
+    return judge, {} if is_known else {"evaluate": False}
+
+
+def _record(
+    entries: Entries, model: str, asked: Sequence[tuple[str, int]], suite: str | None, built_in: str | None
+) -> None:
+    written, added = entries.written, entries.added
+    if (written.models.get(model.partition("@")[0]) or {}).get("evaluate") is False:
+        raise KorbenchError(f"{CONFIG_NAME} sets `evaluate: false` for {model}. Remove that to evaluate it.")
+    added.models.get(model, {}).pop("evaluate", None)
+    if bad := [
+        count for _, count in asked if isinstance(count, bool) or not isinstance(count, int) or count < 0
+    ]:
+        raise KorbenchError(f"shots must be a count from 0 up, not {bad[0]!r}.")
+    usual = config_of(written, replace(added, cells={}), entries.root).grid.get(model.partition("@")[0], {})
+    for benchmark, count in asked:
+        if count not in usual.get(benchmark, ()):
+            counts = added.cells.setdefault(model, {}).setdefault(benchmark, [])
+            counts[:] = sorted({*counts, count})
+    if suite is not None and compose_hangul(suite) in (
+        *written.suites,
+        *written.benchmarks,
+        *added.benchmarks,
+    ):
+        raise KorbenchError(f"The project has a suite or a benchmark called '{suite}'. Choose another name.")
+    if (suite := suite or built_in) and suite not in written.suites:
+        added.suites[compose_hangul(suite)] = [{benchmark: count} for benchmark, count in asked]
+        config_of(replace(written, suites={suite: added.suites[compose_hangul(suite)]}), added, entries.root)
+
+
+def _run(
+    root: Path, model: str, asked: Sequence[tuple[str, int]], reporter: Reporter, track: str | Sequence[str]
+) -> Results:
+    try:
+        project = Project(root)
+        models = [name for name in project.models if model in (name, name.partition("@")[0])]
+        if not models:
+            source = getattr(project.config.models[model.partition("@")[0]], "model", model)
+            raise KorbenchError(f"{source} matches no completely written checkpoint called {model}.")
+        cells = [Cell(name, *pair) for name in models for pair in asked]
+        results = Results(root, cells, reporter)
+        results.run(track=track)
+    except KorbenchError:
+        _forget_what_never_began(root, model, asked)
+        raise
+    return results
+
+
+def _forget_what_never_began(root: Path, model: str, asked: Sequence[tuple[str, int]]) -> None:
+    """Or a mistyped name would fail every later `korbench run`."""
+    with suppress(KorbenchError), editing(root) as entries:
+        added, begun = entries.added, set()
+        with suppress(KorbenchError):
+            project = Project(root, pin=False)
+            begun = {
+                (cell.benchmark, cell.shots)
+                for cell in project.cells()
+                if model in (cell.model, cell.model.partition("@")[0]) and _has_begun(project, cell)
+            }
+        own = added.cells.get(model, {})
+        for benchmark, count in set(asked) - begun:
+            own[benchmark] = [other for other in own.get(benchmark, ()) if other != count]
+            if not own[benchmark]:
+                del own[benchmark]
+            if not added.models_on(benchmark):
+                added.benchmarks.pop(benchmark, None)
+        if not own:
+            added.cells.pop(model, None)
+            if not any(entry.get("judge") == model for entry in added.benchmarks.values()):
+                added.models.pop(model, None)
+
+
+def _has_begun(project: Project, cell: Cell) -> bool:
+    """Whether it has a result, or its items and some responses, which `gc` must not take for leftovers."""
+    store = project.store
+    if store.record_path(cell.key("predictions")).exists():
+        return True
+    with suppress(KorbenchError, OSError):
+        caches = (
+            store.cache_folder / project.cache_name(cell.model, kind) for kind in ("likelihood", "generate")
+        )
+        return store.load(("curated", cell.benchmark)) is not None and any(
+            any(own.glob("*")) for own in caches
+        )
+    return False

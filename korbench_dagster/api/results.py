@@ -1,0 +1,202 @@
+"""A project's results, for programs and notebooks. The commands print what these methods return."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import duckdb
+
+from korbench_dagster.api.process_state import left_as_it_was
+from korbench_dagster.api.reading import Views, connect, leaderboard_of, present_views
+from korbench_dagster.api.reporter import LineReporter, Reporter
+from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.pipeline.plan import CellPlan, Planner
+from korbench_dagster.project import Cell, Project, find_root
+from korbench_dagster.project.config import require_project
+from korbench_dagster.project.filters import cells_named, model_named
+from korbench_dagster.results import comparison, gate
+from korbench_dagster.results.board import Leaderboard
+from korbench_dagster.results.display import Panel, Shown
+from korbench_dagster.results.pairs import FLIP_TABLES
+from korbench_dagster.warehouse.database import users_query
+
+if TYPE_CHECKING:
+    from korbench_dagster.api.running import RunSummary
+
+T = TypeVar("T", str, int)
+Names = str | Sequence[str]
+Counts = int | Sequence[int]
+Model = str | os.PathLike[str]
+
+
+class EvaluationError(KorbenchError):
+    """Some cell failed. `results` has those that did not."""
+
+    def __init__(self, message: str, results: "Results") -> None:
+        super().__init__(message)
+        self.results = results
+
+
+class Results(Shown):
+    """Each method looks at the project afresh, so a result that has gone stale is shown as stale.
+
+    It locks nothing, so runs, the UI and other programs may use the project meanwhile.
+    """
+
+    def __init__(
+        self, root: Path, cells: Sequence[Cell] | None = None, reporter: Reporter | None = None
+    ) -> None:
+        self.root = root
+        self._cells = cells and set(cells)  # those that were evaluated; None stands for the whole project
+        self.last_run: RunSummary | None = None
+        self._reporter = reporter or LineReporter()
+        self._open: tuple[Views, duckdb.DuckDBPyConnection] | None = None
+
+    def sql(self, query: str, params: Any = None) -> duckdb.DuckDBPyRelation:
+        """A DuckDB relation over all of the project's tables. Try `SHOW TABLES`."""
+        project = self._project()
+        views = present_views(project, self._reporter, may_be_empty=True)
+        if self._open is None or self._open[0] != views:
+            self._open = views, connect(project, views)
+        connection = self._open[1]
+        try:
+            return users_query(connection, partial(connection.sql, query, params=params))
+        except duckdb.Error as error:
+            raise KorbenchError(f"The query failed. {error}") from None
+
+    def leaderboard(
+        self, models: Names = (), benchmarks: Names = (), shots: Counts = (), *, in_detail: bool = False
+    ) -> Leaderboard:
+        """Each cell's headline score, with its interval and marks. `in_detail` shows a ranking for each."""
+        project = self._project()
+        cells = self._selected(project, models, benchmarks, shots)
+        views = present_views(project, self._reporter, may_be_empty=True)
+        return leaderboard_of(project, views, cells, in_detail=in_detail)
+
+    def compare(
+        self,
+        a: Model,
+        b: Model,
+        benchmarks: Names = (),
+        shots: Counts = (),
+        *,
+        metric: str | None = None,
+        items: int | None = 20,
+    ) -> comparison.Comparison:
+        """Tests `a` minus `b` on the same items. It shows `items` that differ, or with None everything."""
+        planner = Planner(self._project())
+        names, pairs = _pairs(planner, a, b, benchmarks, shots)
+        views = present_views(planner.project, self._reporter)
+        with closing(connect(planner.project, views, ("cells", "comparisons", *FLIP_TABLES))) as connection:
+            return comparison.compare(connection, names, pairs, metric, items, self._reporter.warn)
+
+    def gate(
+        self,
+        new: Model,
+        against: Model,
+        benchmarks: Names = (),
+        shots: Counts = (),
+        *,
+        margin: float = 0.0,
+        items: int | None = 20,
+    ) -> gate.Gate:
+        """Whether `new` is significantly worse, by more than `margin`, on any benchmark that either has."""
+        if not 0 <= margin < 1:
+            raise KorbenchError("The margin is a fraction from 0 up to 1. For one point, give 0.01.")
+        planner = Planner(self._project())
+        names, pairs = _pairs(planner, new, against, benchmarks, shots)
+        views = present_views(planner.project, self._reporter, may_be_empty=True)
+        with closing(connect(planner.project, views, ("cells", *FLIP_TABLES))) as connection:
+            return gate.decide(planner, connection, names, pairs, margin, items)
+
+    def run(
+        self, models: Names = (), benchmarks: Names = (), shots: Counts = (), *, track: Names = ()
+    ) -> "RunSummary":
+        """Evaluates what is missing or stale. Raises EvaluationError if a cell fails."""
+        from korbench_dagster.api import running
+
+        with left_as_it_was():
+            project = Project(self.root)
+            cells = self._selected(project, models, benchmarks, shots)
+            is_all = not (self._cells or any(map(_listed, (models, benchmarks, shots))))
+            summary = running.run(project, cells, self._reporter, every_draft=is_all, track=_listed(track))
+            self.last_run = summary
+        if not summary.succeeded:
+            problems = [f"{cell}: {why}" for cell, why in summary.failures.items()]
+            first, *others = [*problems, *summary.publication.problems.values()]
+            raise EvaluationError(first + f" {len(others)} more failed too." * bool(others), self)
+        return summary
+
+    def watch(
+        self,
+        models: Names = (),
+        benchmarks: Names = (),
+        shots: Counts = (),
+        *,
+        interval: float = 10,
+        track: Names = (),
+    ) -> Iterator["RunSummary"]:
+        """Runs whenever a checkpoint appears or a result goes stale, and yields after each run, for ever."""
+        from korbench_dagster.api.watching import watch
+
+        select = partial(self._selected, models=models, benchmarks=benchmarks, shots=shots)
+        return watch(self.root, select, self._reporter, interval, _listed(track))
+
+    def panels(self) -> Iterator[Panel]:
+        return self.leaderboard().panels()
+
+    def close(self) -> None:
+        if self._open:
+            self._open[1].close()
+        self._open = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _project(self) -> Project:
+        return Project(self.root, pin=False)
+
+    def _selected(self, project: Project, models: Names, benchmarks: Names, shots: Counts) -> list[Cell]:
+        filters = _listed(models), _listed(benchmarks), _listed(shots)
+        cells = cells_named(project, *filters)
+        return cells if not self._cells or any(filters) else [cell for cell in cells if cell in self._cells]
+
+
+def open(
+    project: str | os.PathLike[str] | None = None, *, quiet: bool = False, reporter: Reporter | None = None
+) -> Results:
+    """Opens a project's folder. By default that is `$KORBENCH_PROJECT`, else the current folder or its
+    `korbench-results`. With `quiet`, only errors are written to standard error.
+    """
+    root = find_root(None if project is None else Path(project))
+    require_project(root)
+    return Results(root, reporter=reporter or LineReporter(quiet=quiet))
+
+
+def _listed(given: T | Sequence[T]) -> list[T]:
+    return [given] if isinstance(given, str | int) else list(given or ())  # type: ignore[list-item]
+
+
+def _pairs(
+    planner: Planner, a: Model, b: Model, benchmarks: Names, shots: Counts
+) -> tuple[tuple[str, str], list[tuple[CellPlan, CellPlan]]]:
+    """The two models' names, and their plans wherever either is to be evaluated."""
+    project = planner.project
+    names = model_named(project, a), model_named(project, b)
+    if names[0] == names[1]:
+        raise KorbenchError(
+            "Name two different models. The table shot_effects compares a model's shot counts."
+        )
+    # What is asked for by name must be there, even if only other models have it.
+    wanted = cells_named(project, (), _listed(benchmarks), _listed(shots))
+    places = {cell[1:] for cell in wanted if cell.model in names}
+    held = {benchmark for benchmark, _ in places}
+    places |= {cell[1:] for cell in wanted if benchmarks and cell.benchmark not in held}
+    plans = [(planner.cell(Cell(names[0], *at)), planner.cell(Cell(names[1], *at))) for at in sorted(places)]
+    return names, plans
