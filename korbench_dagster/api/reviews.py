@@ -63,7 +63,7 @@ class Review:
             raise KorbenchError(f"{folder} is not an empty folder. Name a new one.")
         provenance = {own.item.item_id: reviewing.provenance_of(own) for own in self.standings}
         rows = [
-            {**row, **provenance.get(str(row.get("item_id", row.get("id", row.get("key")))), {})}
+            {**row, **provenance.get(str(row.get("draft_item", row.get("id", row.get("key")))), {})}
             for row in draft.rows(items)
         ]
         sources = {

@@ -194,7 +194,7 @@ class Draft(ABC, Generic[S]):
         - `survey`: the rows of its `questions` file. The benchmark's `path` holds the other files.
 
         A row whose `id` or `key` is an item's id gets that item's provenance in an export. If the id is
-        another, add the column `item_id`. A row may also belong to no item, as an attention question does.
+        another, add the column `draft_item`. A row may belong to no item, as an attention question does.
         """
 
     def files(self, items: Sequence[DraftItem]) -> Mapping[str, str | Sequence[Record]]:

@@ -43,6 +43,9 @@ _BUILT_IN = {
     },
     "drafts": {
         "translation": "translation:Translation",
+        "korean_instructions": "korean_instructions:KoreanInstructions",
+        "opinion_questions": "opinions:OpinionQuestions",
+        "knowledge_questions": "knowledge:KnowledgeQuestions",
     },
     "backends": {
         "transformers": "transformers.backend:TransformersBackend",

@@ -1,6 +1,9 @@
 """A small set to translate, a scripted translator, and reviewers who fill in sheets."""
 
 import json
+import re
+import shlex
+from contextlib import chdir
 
 import openpyxl
 
@@ -8,6 +11,7 @@ from korbench_dagster.api.reviews import open_review
 from korbench_dagster.project import Project
 from tests.projects import ProjectFolder, api_model, build
 from tests.scripted_server import chat
+from tests.test_how_tos import BLOCK, DOCS
 
 # Model-written: an id, a question with its options, and the same in Korean. The first option is right.
 QUESTIONS = {
@@ -99,3 +103,21 @@ def fill(path, **by_item):
 def review(project, reviewer="kim", name="ko", **by_item):
     (sheet,) = review_of(project, name).write_sheets([reviewer] if reviewer else [])
     return fill(sheet, **by_item)
+
+
+def follow_how_to(page, heading, root, server, verdicts):
+    """Fills the sheet that it writes with the verdicts. Gives the number of outputs that it compared."""
+    section = (DOCS / page).read_text(encoding="utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    project, compared = ProjectFolder(root), 0
+    for language, name, text in BLOCK.findall(section):
+        if name:
+            project.write(name, text.replace("http://127.0.0.1:8000/v1", server.url))
+        for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:] if language == "console" else ():
+            command, *shown = step.splitlines()
+            with chdir(root):
+                printed = project.korbench(*shlex.split(command)[1:]).stdout
+            assert not shown or printed.splitlines() == shown, printed
+            compared += bool(shown)
+            if "--reviewer" in command:
+                fill(*root.glob("reviews/*.xlsx"), **verdicts)
+    return compared

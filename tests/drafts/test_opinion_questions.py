@@ -61,11 +61,12 @@ def test_articles_read_the_same_however_they_were_saved(tmp_path):
 
 
 def test_months(tmp_path):
-    dates = [date(2025, 3, 14), "2025-03-14T09:00:00", "2025. 3. 14.", "2025년 3월", 20250314, "03/04/2025"]
+    dates = [date(2025, 3, 14), "2025-03-14T09:00:00", "2025. 3. 14.", "2025년 3월", 20250314]
+    dates += ["14/03/2025", "3/14/2025 09:00", "14 Mar 2025", 45730, "03/04/2025"]
     path = write(tmp_path, "a.xlsx", workbook([["date", "text"], *([own, "글"] for own in dates)]))
     *clear, unclear = read_documents({"a.xlsx": path}, ReadOptions())
-    assert [keywords.month_of(article) for article in clear] == ["2025-03"] * 5
-    with pytest.raises(KorbenchError, match="row 7: the date '03/04/2025'"):
+    assert [keywords.month_of(article) for article in clear] == ["2025-03"] * 9
+    with pytest.raises(KorbenchError, match="row 11: the date '03/04/2025'"):
         keywords.month_of(unclear)
 
 

@@ -1,6 +1,5 @@
 import json
 import re
-import shlex
 
 import pytest
 
@@ -9,12 +8,11 @@ from korbench_dagster.drafts.translation import Translation
 from korbench_dagster.drafts.translation.fidelity import compare
 from korbench_dagster.drafts.translation.languages import LANGUAGES
 from korbench_dagster.scorers.instructions.kinds import request_in
-from tests.drafts.reviewing import drafted, fill, json_lines, material_of
+from tests.drafts.reviewing import drafted, follow_how_to, json_lines, material_of
 from tests.office_files import FORMS, configure, write
 from tests.projects import CHANCE, ProjectFolder, api_model, build
 from tests.reference import reference
 from tests.scripted_server import ScriptedServer, chat
-from tests.test_how_tos import BLOCK, DOCS
 
 SMOL = {"backend": "transformers", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "evaluate": False}
 REPEAT = "combination:repeat_prompt"
@@ -136,7 +134,7 @@ def test_a_source_reads_the_same_however_it_was_saved(tmp_path):
     assert all(sources == read[0] for sources in read)
 
 
-def test_the_how_to(tmp_path, monkeypatch):
+def test_the_how_to(tmp_path):
     def answer(call):
         if not call.prompt.startswith("Translate"):
             return chat("돌")
@@ -148,23 +146,9 @@ def test_the_how_to(tmp_path, monkeypatch):
         )
         return chat(json.dumps(material | {"prompt": korean}))
 
-    page = (
-        (DOCS / "drafts.md").read_text(encoding="utf-8").split("\n## Translate a set\n")[1].split("\n## ")[0]
-    )
-    project, compared = ProjectFolder(tmp_path), 0
-    monkeypatch.chdir(tmp_path)
+    edit = {"verdict": "edit", "checks": 'keywords:existence {"keywords": ["돌"]}'}
     with ScriptedServer(answer) as server:
-        for language, name, text in BLOCK.findall(page):
-            if name:
-                project.write(name, text.replace("http://127.0.0.1:8000/v1", server.url))
-            for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:] if language == "console" else ():
-                command, *shown = step.splitlines()
-                printed = project.korbench(*shlex.split(command)[1:]).stdout
-                assert not shown or printed.splitlines() == shown
-                compared += bool(shown)
-                if "--reviewer" in command:
-                    edit = {"verdict": "edit", "checks": 'keywords:existence {"keywords": ["돌"]}'}
-                    fill(tmp_path / "reviews/in_korean-1-kim.xlsx", **{"1": edit, "2": "accept"})
+        compared = follow_how_to("drafts.md", "Translate a set", tmp_path, server, {"1": edit, "2": "accept"})
     assert compared == 2 and (tmp_path / "ko_if/README.md").exists()
 
 

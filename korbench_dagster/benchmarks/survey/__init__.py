@@ -17,6 +17,11 @@ from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Defect, Item
 from korbench_dagster.core.settings import require
 
+_DRAFT_DEFECTS = {
+    "unsurveyed": "Every question that the draft gives has responses.",
+    "retired_question": "Every response is to a question that the draft still gives.",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class SurveySettings(OpinionSettings):
@@ -45,28 +50,42 @@ class Survey(OwnOpinions[SurveySettings]):
         "unheard_groups": "Every group of the population answered every question.",
     }
 
+    def __init__(self, name: str, settings: SurveySettings) -> None:
+        super().__init__(name, settings)
+        self._left_out: list[Defect] = []  # by the last `read`. They are about no item that it gave.
+        if self.draft:
+            self.defect_kinds = {**self.defect_kinds, **_DRAFT_DEFECTS}  # type: ignore[misc]
+
     def select_files(self, listing: Listing) -> list[str]:
-        return list(locate(listing.names, listing.location, self.draft).values())
+        located = locate(listing.names, listing.location, self.draft)
+        return [name for names in located.values() for name in names]
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
         settings = self.settings
-        paths = {role: files[name] for role, name in locate(files, str(settings.path)).items()}
-        questions = read_questions(paths["questions"], settings.language, settings)
-        population = read_population(paths["population"], settings)
-        strata = strata_of(population, settings.strata, paths["population"])
+        located = locate(files, str(settings.path))
+        paths = {role: [files[name] for name in names] for role, names in located.items()}
+        questions = read_questions(paths["questions"][0], settings.language, settings)
+        population = read_population(paths["population"][0], settings)
+        strata = strata_of(population, settings.strata, paths["population"][0])
         participants = read_participants(paths.get("participants", paths["responses"]), population, settings)
-        responses = read_responses(paths["responses"], questions, participants, settings)
+        responses, retired = read_responses(
+            paths["responses"], questions, participants, settings, is_drafted=bool(self.draft)
+        )
 
         rules = {name: getattr(settings, name) for name in weighting.RULES}
         survey = weighting.screen(questions, responses, rules)
         if not survey.kept:
-            raise KorbenchError(f"{paths['responses']}: {weighting.why_none_is_kept(survey, rules)}")
+            raise KorbenchError(f"{paths['responses'][0]}: {weighting.why_none_is_kept(survey, rules)}")
         results = weighting.weigh(survey, participants.memberships(survey.kept), population, strata)
         opinions = [question for question in questions.values() if question.kind == "opinion"]
+        if self.draft:  # It goes on changing after its forms went out.
+            self._left_out = _left_out([q.item for q in opinions if q.item.item_id not in results], retired)
+            opinions = [q for q in opinions if q.item.item_id in results] or opinions
         return with_item_ids([self.annotated(_item(q, results.get(q.item.item_id)), q.row) for q in opinions])
 
     def defects(self, items: Sequence[Item]) -> Iterable[Defect]:
         yield from super().defects(items)
+        yield from self._left_out
         for item in items:
             bound, count, unheard = (
                 item.extra[key] for key in ("error_bound", "n_responses", "unheard_groups")
@@ -77,6 +96,18 @@ class Survey(OwnOpinions[SurveySettings]):
             if unheard:
                 reason = f"Nobody answered from {', '.join(unheard)}. The shares describe the other groups."
                 yield Defect(item.item_id, "unheard_groups", reason)
+
+
+def _left_out(unsurveyed: Sequence[Item], retired: Mapping[str, int]) -> list[Defect]:
+    return [
+        Defect(item.item_id, "unsurveyed", f"It is left out until people have answered it: {item.question}")
+        for item in with_item_ids(unsurveyed)
+    ] + [
+        Defect(
+            key, "retired_question", f"Its {count} responses are not used: the draft has no such question."
+        )
+        for key, count in retired.items()
+    ]
 
 
 def _item(question: Question, result: Mapping[str, Any] | None) -> Item:

@@ -1,9 +1,10 @@
 """Which file of a survey's folder holds what."""
 
 from collections.abc import Collection
+from pathlib import PurePosixPath
 
 from korbench_dagster.core.errors import KorbenchError, WaitingError
-from korbench_dagster.readers import find_by_stem, table_names
+from korbench_dagster.readers import column_key, find_by_stem, table_names
 
 _STEMS = {
     "questions": ("questions", "문항"),
@@ -14,8 +15,8 @@ _STEMS = {
 _OPTIONAL = "participants"  # Their groups may be columns of the responses.
 
 
-def locate(names: Collection[str], location: str, draft: str | None = None) -> dict[str, str]:
-    """The name of the file for each role. A draft gives the questions."""
+def locate(names: Collection[str], location: str, draft: str | None = None) -> dict[str, list[str]]:
+    """The files for each role. Only the responses may be several. A draft gives the questions."""
     located = {}
     for role, stems in _STEMS.items():
         found = [name for stem in stems if (name := find_by_stem(names, stem))]
@@ -25,12 +26,14 @@ def locate(names: Collection[str], location: str, draft: str | None = None) -> d
                     f"{location} has {found[0]}, but the draft {draft} gives the questions. Keep one of them."
                 )
             continue
-        if draft and role == "responses" and not found:
-            raise WaitingError(f"{location} has no responses.csv yet. Put the survey's answers there.")
         if len(found) > 1:
             raise KorbenchError(f"{location}: {' and '.join(found)} could each be the {role}. Keep one.")
+        if role == "responses" and not found:
+            found = _forms(names)
+            if draft and not found:
+                raise WaitingError(f"{location} has no responses.csv yet. Put the survey's answers there.")
         if found:
-            located[role] = found[0]
+            located[role] = found
         elif role != _OPTIONAL:
             raise KorbenchError(
                 f"{location} has no {role}.csv (or {stems[-1]}.csv, in any table format). Tables found: "
@@ -38,3 +41,14 @@ def locate(names: Collection[str], location: str, draft: str | None = None) -> d
                 "questions, responses, population and, optionally, participants."
             )
     return located
+
+
+def _forms(names: Collection[str]) -> list[str]:
+    """The tables in a folder of responses, which may stand in place of the one file."""
+    paths = map(PurePosixPath, sorted(table_names(names)))
+    return [
+        str(path)
+        for path in paths
+        if column_key(path.parts[0]) in _STEMS["responses"]
+        and not any(column_key(path.stem) in stems for stems in _STEMS.values())
+    ]

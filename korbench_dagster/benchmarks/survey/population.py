@@ -108,7 +108,7 @@ def strata_of(population: Population, given: str | None, path: Path) -> str:
 
 @dataclass(frozen=True)
 class Participants:
-    path: Path
+    place: str
     rows: Mapping[str, Sequence[Row]]  # several where a file of responses repeats the groups on each line
     population: Population
 
@@ -135,16 +135,17 @@ class Participants:
         return group
 
 
-def read_participants(path: Path, population: Population, options: ReadOptions) -> Participants:
-    columns = [column for variable in population for column in variable.split("/")]
-    try:
-        table = read_table(path, required=("participant", *columns), aliases=PARTICIPANT, options=options)
-    except MissingColumnsError as error:
-        raise KorbenchError(
-            f"{error} Each variable of the population is a column of participants.csv or, without that "
-            "file, of the responses."
-        ) from None
+def read_participants(paths: Sequence[Path], population: Population, options: ReadOptions) -> Participants:
+    required = ("participant", *(column for variable in population for column in variable.split("/")))
     rows: dict[str, list[Row]] = {}
-    for row in table.rows:
-        rows.setdefault(name_in(row, "participant"), []).append(row)
-    return Participants(path, rows, population)
+    for path in paths:
+        try:
+            table = read_table(path, required=required, aliases=PARTICIPANT, options=options)
+        except MissingColumnsError as error:
+            raise KorbenchError(
+                f"{error} Each variable of the population is a column of participants.csv or, without that "
+                "file, of the responses."
+            ) from None
+        for row in table.rows:
+            rows.setdefault(name_in(row, "participant"), []).append(row)
+    return Participants(paths[0].name, rows, population)

@@ -1,6 +1,8 @@
 """A survey's responses: one row each, or one row per participant with a column for each question."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from korbench_dagster.benchmarks.kornat.layout import cell
@@ -11,6 +13,9 @@ from korbench_dagster.readers import ReadOptions, Row, Table, column_key, read_t
 
 Responses = Mapping[tuple[str, str], int]  # participant, question -> option
 
+DRAFTED_ID = re.compile("q[0-9a-f]{10}")  # It comes from the question's text.
+
+_HEAD_ONE = "Head one with its id or its text, or give the file the columns participant, question and answer."
 _ALIASES = {
     **PARTICIPANT,
     "question": ("question_id", "문항", "문항번호", "질문"),
@@ -19,51 +24,70 @@ _ALIASES = {
 
 
 def read_responses(
-    path: Path, questions: Mapping[str, Question], participants: Participants, options: ReadOptions
-) -> Responses:
-    table = read_table(path, required=("participant",), aliases=_ALIASES, options=options)
-    is_long = {"question", "answer"} <= set(table.columns)
+    paths: Sequence[Path],
+    questions: Mapping[str, Question],
+    participants: Participants,
+    options: ReadOptions,
+    *,
+    is_drafted: bool,
+) -> tuple[Responses, Counter[str]]:
+    """The responses, and how many others there are under each id that is no longer a draft's question."""
     responses: dict[tuple[str, str], int] = {}
+    retired: Counter[str] = Counter()
     known: dict[tuple[str, tuple[str, ...]], int] = {}
-    for row, participant, key, written in (_long if is_long else _wide)(table, questions):
-        if not written:
-            continue
-        if participant not in participants.rows:
-            raise row.error(
-                f"'{participant}' is not in {participants.path.name}. Add them, or correct the id."
-            )
-        if (participant, key) in responses:
-            raise row.error(f"'{participant}' answers '{key}' a second time. Keep one answer.")
-        choices = questions[key].item.choices
-        if (written, choices) not in known:
-            known[written, choices] = option_in(row, written, choices, f"the answer to '{key}'")
-        responses[participant, key] = known[written, choices]
+    for path in paths:
+        table = read_table(path, required=("participant",), aliases=_ALIASES, options=options)
+        is_long = {"question", "answer"} <= set(table.columns)
+        has_all = len(paths) == 1 and not is_drafted
+        for row, participant, key, written in _long(table) if is_long else _wide(table, questions, has_all):
+            if key not in questions:
+                if not (is_drafted and DRAFTED_ID.fullmatch(key)):
+                    raise row.error(
+                        f"no question has the id '{key[:60]}'. Add it to the questions, or correct the id."
+                    )
+                retired.update([key] * bool(written))
+            elif written:
+                if participant not in participants.rows:
+                    raise row.error(
+                        f"'{participant}' is not in {participants.place}. Add them, or correct the id."
+                    )
+                if (participant, key) in responses:
+                    raise row.error(f"'{participant}' answers '{key}' a second time. Keep one answer.")
+                choices = questions[key].item.choices
+                if (written, choices) not in known:
+                    known[written, choices] = option_in(row, written, choices, f"the answer to '{key}'")
+                responses[participant, key] = known[written, choices]
     if not responses:
-        raise KorbenchError(f"{path} has a header but no answers. Add rows below it.")
-    return responses
+        raise KorbenchError(f"{paths[0]} has a header but no answers. Add rows below it.")
+    return responses, retired
 
 
-def _long(table: Table, questions: Mapping[str, Question]) -> Iterator[tuple[Row, str, str, str]]:
+def _long(table: Table) -> Iterator[tuple[Row, str, str, str]]:
+    # On one person's form, a name that is typed once stands for every row.
+    named = [row for row in table.rows if row.text("participant").strip()]
     for row in table.rows:
-        key = name_in(row, "question")
-        if key not in questions:
-            raise row.error(
-                f"no question has the id '{key[:60]}'. Add it to the questions, or correct the id."
-            )
-        yield row, name_in(row, "participant"), key, cell(row, "answer").strip()
+        key, written = name_in(row, "question"), cell(row, "answer").strip()
+        yield row, name_in(named[0] if len(named) == 1 else row, "participant"), key, written
 
 
-def _wide(table: Table, questions: Mapping[str, Question]) -> Iterator[tuple[Row, str, str, str]]:
+def _wide(
+    table: Table, questions: Mapping[str, Question], has_all: bool
+) -> Iterator[tuple[Row, str, str, str]]:
+    """Unless it `has_all`, the file holds one form of several."""
     headers = {column_key(header): header for header in table.headers}
-    columns: dict[str, str] = {}
+    columns = {header: key for key, header in headers.items() if DRAFTED_ID.fullmatch(key) and not has_all}
+    taken: set[str] = set()
     for key, question in questions.items():
         header = headers.get(column_key(key)) or headers.get(column_key(question.item.question))
-        if header is None or header in columns:
+        if (header is None and has_all) or header in taken:
             raise KorbenchError(
-                f"{table.path} has no column of its own for the question '{key}'. Head one with its id "
-                "or its text, or give the file the columns participant, question and answer."
+                f"{table.path} has no column of its own for the question '{key}'. {_HEAD_ONE}"
             )
-        columns[header] = key
+        if header is not None:
+            columns[header] = key
+            taken.add(header)
+    if not columns:
+        raise KorbenchError(f"{table.path} has no column for any question. {_HEAD_ONE}")
     for row in table.rows:
         participant = name_in(row, "participant")
         for header, key in columns.items():

@@ -27,6 +27,7 @@ def question_in(row: Row, table: Table, form: GoldFormat) -> dict[str, Any]:
     evidence = [text for name in ("evidence", "evidence_2") for text in _texts(row.get(name))]
     question, answer = cell(row, "question"), cell(row, "answer")
     if headers := [header for header in table.headers if _WRONG.fullmatch(column_key(header))]:
+        headers.sort(key=lambda header: (len(column_key(header)), column_key(header)))
         wrong = [text for header in headers for text in _texts(row.under(header))]
         if len(wrong) >= MAX_OPTIONS:
             raise row.error(f"it has {len(wrong)} wrong options. Keep {MAX_OPTIONS - 1} at most.")

@@ -177,7 +177,7 @@ class OpinionQuestions(Draft[OpinionQuestionSettings]):
     def rows(self, items: Sequence[DraftItem]) -> Sequence[Record]:
         opinions = [
             forms.question(item.fields["question"], "opinion")
-            | {"category": item.source.data["category"], "item_id": item.item_id}
+            | {"category": item.source.data["category"], "draft_item": item.item_id}
             for item in items
         ]
         return [*opinions, *self._checks(items)]

@@ -3,7 +3,9 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from korbench_dagster.core.errors import KorbenchError
@@ -107,8 +109,22 @@ def nouns_in(text: str) -> Counter[str]:
 
 def month_of(article: Document) -> str:
     """From its date, else from the name of its file or folder. Articles with neither are counted together."""
-    date = article.cell("date")
-    found = _MONTH.match(date) if date else _MONTH.search(article.name)
-    if article.row and date and not found:
-        raise article.row.error(f"the date {date[:40]!r} names no month for certain. Write it as 2025-03-14.")
-    return f"{found[1]}-{int(found[2] or found[3]):02}" if found else ""
+    written = article.cell("date")
+    if found := _MONTH.match(written) if written else _MONTH.search(article.name):
+        return f"{found[1]}-{int(found[2] or found[3]):02}"
+    months = {f"{day:%Y-%m}" for day in _readings(written)}
+    if article.row and written and len(months) != 1:
+        raise article.row.error(
+            f"the date {written[:40]!r} names no month for certain. Write it as 2025-03-14."
+        )
+    return "".join(months)
+
+
+def _readings(written: str) -> Iterator[datetime]:
+    """What a date that does not start with its year may mean."""
+    if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", written):  # Excel's count of days
+        yield datetime(1899, 12, 30) + timedelta(float(written))
+    parts = " ".join(re.findall(r"\w+", written)[:3])
+    for form in ("%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y"):
+        with suppress(ValueError):
+            yield datetime.strptime(parts, form)
