@@ -139,6 +139,7 @@ def test_a_lost_request_holds_up_its_benchmark_alone_and_is_retried(tmp_path, se
     assert len(server.calls) == 4
 
 
+@pytest.mark.described_tables
 def test_the_ui_sees_a_stale_draft_and_updates_it(tmp_path, server, monkeypatch):
     from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
     from dagster._core.loader import LoadingContextForTest

@@ -3,6 +3,7 @@
 import ast
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -45,6 +46,19 @@ PLUMBING += tuple(
 def forget():
     for function in (code_versions.code_version, code_versions._source_of):
         function.cache_clear()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def parse_each_text_once():
+    parse, parsed = code_versions._Source, {}
+
+    def source(name, path):
+        if (key := (name, path, path.read_bytes())) not in parsed:
+            parsed[key] = parse(name, path)
+        return parsed[key]
+
+    with patch.object(code_versions, "_Source", source):
+        yield
 
 
 @pytest.fixture(scope="module")
