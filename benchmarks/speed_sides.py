@@ -16,6 +16,8 @@ from korbench_dagster.core.hashing import FileHashes
 from korbench_dagster.core.lockfile import LockFile
 from korbench_dagster.core.records import Request
 
+MATRIX_SIZES = (1024, 2048)
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -134,6 +136,6 @@ def measure_arithmetic(model: str, threads: int, requests: list[Request]) -> tup
         kernels["korbench"] = compiled.linear
     cpu = torch.device("cpu")
     rates = {
-        name: multiply_rate(kernel, (1024, 2048), torch.float32, cpu) for name, kernel in kernels.items()
+        name: multiply_rate(kernel, MATRIX_SIZES, torch.float32, cpu) for name, kernel in kernels.items()
     }
     return useful_operations(shapes, spans), rates

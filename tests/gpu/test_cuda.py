@@ -16,6 +16,7 @@ from korbench_dagster.backends.transformers.generation import Decoding, Prompt
 from korbench_dagster.backends.transformers.memory import free_memory
 from korbench_dagster.backends.transformers.paged_attention import FusedPass
 from korbench_dagster.backends.transformers.paged_batches import CapturedBatch, FusedBatch, TreeBatch
+from korbench_dagster.backends.transformers.scorers import FusedScorer
 from korbench_dagster.backends.transformers.tree import Span
 from tests.backends.transformers.support import (
     ask,
@@ -36,6 +37,7 @@ from tests.backends.transformers.token_requests import (
     mixed_prompts,
     scores,
     watch_pages,
+    worst_shortfall,
 )
 from tests.tiny_models import VOCABULARY, save_tiny_model, tiny_model, tiny_tokenizer
 
@@ -98,19 +100,6 @@ def fused_model(family="llama"):
     return model
 
 
-@torch.inference_mode()
-def worst_shortfall(model, prompts, replies):
-    """How far a greedy token fell below the model's own best. In half precision, near ties may flip."""
-    shortfalls = []
-    for prompt, reply in zip(prompts, replies, strict=True):
-        tokens = torch.tensor([*prompt.tokens, *reply], device=model.device)
-        logits = model(tokens[None, :-1]).logits[0, len(prompt.tokens) - 1 :].float()
-        shortfalls.append(
-            (logits.amax(-1) - logits.gather(1, tokens[-len(reply) :, None])[:, 0]).max().item()
-        )
-    return max(shortfalls)
-
-
 @needs_cuda
 @pytest.mark.parametrize("path", [CapturedBatch, FusedBatch, TreeBatch])
 @pytest.mark.parametrize("family", ["llama", "exaone4"])
@@ -121,6 +110,17 @@ def test_long_replies_over_shared_pages_are_the_models_own(family, path):
     assert engine.batch_type is CapturedBatch
     engine.batch_type = path
     assert worst_shortfall(model, prompts, generations(engine, prompts, Decoding(frozenset()))) < 0.05
+
+
+@needs_cuda
+@pytest.mark.parametrize("batch_tokens", [300, None])
+@pytest.mark.parametrize("family", ["llama", "exaone4"])
+def test_scoring_without_a_mask_gives_the_models_own_scores(family, batch_tokens):
+    model = fused_model(family)
+    spans = [Span(np.append(prompt.tokens, [7, 8]), len(prompt.tokens)) for prompt in forking_prompts(256)]
+    engine = Engine(model, batch_tokens=batch_tokens)
+    assert type(engine.scorer) is FusedScorer
+    assert scores(engine, spans) == pytest.approx([direct_score(model, *span) for span in spans], abs=0.05)
 
 
 @needs_cuda

@@ -5,7 +5,7 @@ here, and which keys a token may see is decided here.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -43,6 +43,9 @@ class Pass(ABC):
     @abstractmethod
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Takes (heads, tokens, size) and returns (tokens, heads, size)."""
+
+
+RunPass = Callable[[Pass, Tensor, Tensor, list[int] | int], Tensor]  # `run_pass` for one model
 
 
 @dataclass
@@ -112,6 +115,14 @@ def why_unsupported(model: Any) -> str | None:
     return None
 
 
+def window_of(config: Any, layer: int) -> int | None:
+    """The configuration decides the model's own masks, so it has the last word on windows."""
+    kinds = getattr(config, "layer_types", None)
+    if kinds and kinds[layer] != "sliding_attention":
+        return None
+    return getattr(config, "sliding_window", None) or None
+
+
 def _attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
 ) -> tuple[Tensor, None]:
@@ -121,11 +132,8 @@ def _attention(
     biased = any(isinstance(v, Tensor) for name, v in options.items() if name != "position_ids")
     if attention_mask is not None or biased or options.get("is_causal") is False:
         raise UnsupportedModelError("its attention takes a mask or a bias of its own")
-    # The configuration decides the model's own masks, so it has the last word on windows.
-    window = getattr(config, "sliding_window", None) or None
-    if getattr(config, "layer_types", None):
-        window = window if config.layer_types[index] == "sliding_attention" else None
-    elif window != (options.get("sliding_window") or None):
+    window = window_of(config, index)
+    if not getattr(config, "layer_types", None) and window != (options.get("sliding_window") or None):
         raise UnsupportedModelError("it is unclear which layers have a sliding window")
     layer = Layer(
         index, index == config.num_hidden_layers - 1, options.get("scaling"), window, options.get("softcap")

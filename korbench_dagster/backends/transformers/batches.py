@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from korbench_dagster.backends.transformers.budget import Budget
+from korbench_dagster.backends.transformers.memory import to_device
 from korbench_dagster.backends.transformers.scorers import accepted, cache_argument, decoder_start
 from korbench_dagster.backends.transformers.tree import Tokens
-from korbench_dagster.backends.transformers.walker import to_device
 
 
 class Extent(NamedTuple):

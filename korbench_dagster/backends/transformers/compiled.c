@@ -19,6 +19,7 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define PIECES(count, size) (((count) + (size) - 1) / (size))
+#define PADDED(columns) (PIECES(columns, PANEL) * PANEL)
 
 typedef int64_t Int;
 typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
@@ -109,11 +110,37 @@ static void transpose(const float *from, Int from_stride, Int rows, Int columns,
 
 // ---- Linear layers. Tokens are laid out as (panel, feature, PANEL), so weights are read as they lie.
 
-static void to_panels(const float *x, Int tokens, Int width, float *panels) {
+typedef struct { const float *weight, *bias; Int outputs; } Linear;  // The bias is optional.
+typedef struct { const float *weight; double epsilon; } Norm;
+typedef struct { Int count, unused[7]; } Taken;  // a cache line to each thread
+#define NOTHING_TAKEN(products) Taken taken[products][threads]; memset(taken, 0, sizeof taken)
+
+static float rms_scale(const float *row, Int width, Norm norm) {
+    Vector squares = {0};
+    Int i = 0;
+    for (; i + LANES <= width; i += LANES) squares += AT(row + i) * AT(row + i);
+    float sum = sum_of(squares);
+    for (; i < width; i++) sum += row[i] * row[i];
+    return 1 / sqrtf(sum / width + (float)norm.epsilon);
+}
+
+static void normalize(const float *row, Int width, Norm norm, float *out) {
+    float scale = rms_scale(row, width, norm);
+    for (Int i = 0; i < width; i++) out[i] = norm.weight[i] * (row[i] * scale);
+}
+
+static void to_panels(const float *x, Int tokens, Int width, Norm norm, float *panels) {
 #pragma omp for
     for (Int first = 0; first < tokens; first += PANEL) {
-        if (tokens - first < PANEL) memset(panels + first * width, 0, 4 * PANEL * width);
-        transpose(x + first * width, width, MIN(PANEL, tokens - first), width, panels + first * width, PANEL);
+        Int used = MIN(PANEL, tokens - first);
+        float *panel = panels + first * width, scales[PANEL] = {0};
+        if (used < PANEL) memset(panel, 0, 4 * PANEL * width);
+        transpose(x + first * width, width, used, width, panel, PANEL);
+        if (!norm.weight) continue;
+        for (Int t = 0; t < used; t++) scales[t] = rms_scale(x + (first + t) * width, width, norm);
+        for (Int i = 0; i < width; i++)
+            for (int t = 0; t < PANEL; t += LANES)
+                AT(panel + i * PANEL + t) = norm.weight[i] * (AT(panel + i * PANEL + t) * AT(scales + t));
     }
 }
 
@@ -128,73 +155,150 @@ static void strip(const float *weight, Int rows, Int width, const float *panels,
     }
 }
 
-// Gives rows of tokens or, with a gate, silu(gate x) * (weight x) in panels.
-static void multiply(const float *panels, Int tokens, Int width, const float *weight, const float *gate,
-                     Int outputs, float *out) {
+// A thread goes through its own share of the pieces in order, and then helps the others. -1 ends the work.
+static Int next_piece(Taken *taken, Int pieces) {
+    Int threads = omp_get_num_threads();
+    for (Int turn = 0; turn < threads; turn++) {
+        Int owner = (omp_get_thread_num() + turn) % threads;
+        Int piece = pieces * owner / threads + __atomic_fetch_add(&taken[owner].count, 1, __ATOMIC_RELAXED);
+        if (piece < pieces * (owner + 1) / threads) return piece;
+    }
+    return -1;
+}
+
+// Gives rows of tokens, added to `residual` if there is one. With a gate, it gives silu(gate x) * (weight x)
+// in panels. It does not wait for the other threads.
+static void multiply(Taken *taken, const float *panels, Int tokens, Int width, Linear layer, const float *gate,
+                     const float *residual, float *out) {
     // As many tokens at a time as stay in the second-level cache.
     Int all = PIECES(tokens, PANEL), most = MIN(MAX(80000 / width, 64) / PANEL, MOST_PANELS);
-    Int blocks = PIECES(all, most), strips = PIECES(outputs, STRIP);
-    if (!blocks) return;
+    Int outputs = layer.outputs, blocks = PIECES(all, most), strips = PIECES(outputs, STRIP);
     float sums[MOST_PANELS][STRIP * PANEL] __attribute__((aligned(64)));
     float gates[MOST_PANELS][STRIP * PANEL] __attribute__((aligned(64)));
-#pragma omp for schedule(guided)
-    for (Int piece = 0; piece < blocks * strips; piece++) {
+    for (Int piece; (piece = next_piece(taken, blocks * strips)) >= 0;) {
         Int block = piece / strips, row = piece % strips * STRIP, rows = MIN(STRIP, outputs - row);
         Int first = all * block / blocks * PANEL, count = MIN(all * (block + 1) / blocks * PANEL, tokens) - first;
-        const float *own = weight + row * width, *next = (gate ? gate : weight) + (row + rows) * width;
+        const float *own = layer.weight + row * width;
+        const float *next = (gate ? gate : layer.weight) + (row + rows) % outputs * width;
         if (gate) strip(gate + row * width, rows, width, panels + first * width, count, gates, own);
         strip(own, rows, width, panels + first * width, count, sums, next);
         for (Int p = 0, token = first; token < first + count; p++, token += PANEL) {
             Int used = MIN(PANEL, tokens - token);
-            if (!gate) transpose(sums[p], PANEL, rows, used, out + token * outputs + row, outputs);
-            for (Int i = 0; gate && i < rows * PANEL; i += used > LANES ? LANES : PANEL) {
-                Vector x = AT(gates[p] + i);
-                AT(out + token * outputs + row * PANEL + i) = x / (1 + exponential(-x)) * AT(sums[p] + i);
+            if (gate) {
+                for (Int i = 0; i < rows * PANEL; i += used > LANES ? LANES : PANEL) {
+                    Vector x = AT(gates[p] + i);
+                    AT(out + token * outputs + row * PANEL + i) = x / (1 + exponential(-x)) * AT(sums[p] + i);
+                }
+                continue;
             }
+            transpose(sums[p], PANEL, rows, used, gates[0], STRIP);
+            for (Int t = 0, at = token * outputs + row; t < used; t++, at += outputs)
+                for (Int i = 0; i < rows; i++) {
+                    float x = layer.bias ? gates[0][t * STRIP + i] + layer.bias[row + i] : gates[0][t * STRIP + i];
+                    out[at + i] = residual ? residual[at + i] + x : x;
+                }
         }
     }
 }
 
+// `panels` has room for the tokens at both widths.
+static void gated(Taken *first, Taken *second, const float *x, Int tokens, Norm norm, Linear gate, Linear up,
+                  Linear down, float *panels, const float *residual, float *out) {
+    float *inner = panels + PADDED(tokens) * down.outputs;
+    to_panels(x, tokens, down.outputs, norm, panels);
+    multiply(first, panels, tokens, down.outputs, up, gate.weight, NULL, inner);
+#pragma omp barrier
+    multiply(second, inner, tokens, up.outputs, down, NULL, residual, out);
+}
+
 // Each function returns 0 if it could not allocate its memory.
-int linear(Int threads, const float *x, Int tokens, Int width, const float *weight, Int outputs, float *out) {
-    float *panels = floats(PIECES(tokens, PANEL) * PANEL * width);
+int linear(Int threads, const float *x, Int tokens, Int width, Linear layer, float *out) {
+    float *panels = floats(PADDED(tokens) * width);
     if (!panels) return 0;
-#pragma omp parallel num_threads(threads) if (MAX(tokens, 8) * width * outputs > WORTH_THREADS)
+    NOTHING_TAKEN(1);
+#pragma omp parallel num_threads(threads) if (MAX(tokens, 8) * width * layer.outputs > WORTH_THREADS)
     {
-        to_panels(x, tokens, width, panels);
-        multiply(panels, tokens, width, weight, NULL, outputs, out);
+        to_panels(x, tokens, width, (Norm){0}, panels);
+        multiply(taken[0], panels, tokens, width, layer, NULL, NULL, out);
     }
     free(panels);
     return 1;
 }
 
-int feed_forward(Int threads, const float *x, Int tokens, Int width, const float *gate, const float *up,
-                 const float *down, Int inner, float *out) {
-    Int padded = PIECES(tokens, PANEL) * PANEL;
-    float *panels = floats(padded * (width + inner));
+int feed_forward(Int threads, const float *x, Int tokens, Linear gate, Linear up, Linear down, float *out) {
+    float *panels = floats(PADDED(tokens) * (down.outputs + up.outputs));
     if (!panels) return 0;
-#pragma omp parallel num_threads(threads) if (MAX(tokens, 8) * width * inner > WORTH_THREADS)
-    {
-        to_panels(x, tokens, width, panels);
-        multiply(panels, tokens, width, up, gate, inner, panels + padded * width);
-        multiply(panels + padded * width, tokens, inner, down, NULL, width, out);
-    }
+    NOTHING_TAKEN(2);
+#pragma omp parallel num_threads(threads) if (MAX(tokens, 8) * down.outputs * up.outputs > WORTH_THREADS)
+    gated(taken[0], taken[1], x, tokens, (Norm){0}, gate, up, down, panels, NULL, out);
     free(panels);
     return 1;
 }
 
-int rms_norm(Int threads, const float *x, Int tokens, Int width, const float *weight, double epsilon, float *out) {
+int rms_norm(Int threads, const float *x, Int tokens, Int width, Norm norm, float *out) {
 #pragma omp parallel for num_threads(threads) if (tokens * width > 32768)
-    for (Int token = 0; token < tokens; token++) {
-        const float *row = x + token * width;
-        Vector squares = {0};
-        Int i = 0;
-        for (; i + LANES <= width; i += LANES) squares += AT(row + i) * AT(row + i);
-        float sum = sum_of(squares);
-        for (; i < width; i++) sum += row[i] * row[i];
-        float scale = 1 / sqrtf(sum / width + (float)epsilon);
-        for (i = 0; i < width; i++) out[token * width + i] = weight[i] * (row[i] * scale);
+    for (Int token = 0; token < tokens; token++) normalize(x + token * width, width, norm, out + token * width);
+    return 1;
+}
+
+// ---- A whole decoder layer of Llama's kind, on either side of its attention.
+
+typedef struct {
+    Norm first_norm, second_norm, query_norm, key_norm;  // The last two are optional.
+    Linear query, key, value, output, gate, up, down;
+    Int head_size;
+} Decoder;
+
+static void rotate(float *heads, Int width, Int size, Norm norm, const float *cos, const float *sin) {
+    for (float *head = heads; head < heads + width; head += size) {
+        if (norm.weight) normalize(head, size, norm, head);
+#pragma omp simd
+        for (Int i = 0; i < size / 2; i++) {
+            Int j = i + size / 2;
+            float a = head[i], b = head[j];
+            head[i] = a * cos[i] - b * sin[i];
+            head[j] = b * cos[j] + a * sin[j];
+        }
     }
+}
+
+int before_attention(Int threads, const Decoder *d, const float *x, Int tokens, const float *cos, const float *sin,
+                     float *query, float *key, float *value) {
+    Int width = d->output.outputs, size = d->head_size;
+    float *panels = floats(PADDED(tokens) * width);
+    if (!panels) return 0;
+    NOTHING_TAKEN(3);
+#pragma omp parallel num_threads(threads) if (MAX(tokens, 8) * width * width > WORTH_THREADS)
+    {
+        to_panels(x, tokens, width, d->first_norm, panels);
+        multiply(taken[0], panels, tokens, width, d->query, NULL, NULL, query);
+        multiply(taken[1], panels, tokens, width, d->key, NULL, NULL, key);
+        multiply(taken[2], panels, tokens, width, d->value, NULL, NULL, value);
+#pragma omp barrier
+#pragma omp for nowait
+        for (Int t = 0; t < tokens; t++) {
+            rotate(query + t * d->query.outputs, d->query.outputs, size, d->query_norm, cos + t * size, sin + t * size);
+            rotate(key + t * d->key.outputs, d->key.outputs, size, d->key_norm, cos + t * size, sin + t * size);
+        }
+    }
+    free(panels);
+    return 1;
+}
+
+// Adds what the tokens have seen, and then the feed-forward block, to x.
+int after_attention(Int threads, const Decoder *d, float *x, Int tokens, const float *seen) {
+    Int width = d->output.outputs;
+    float *panels = floats(PADDED(tokens) * MAX(d->query.outputs, width + d->up.outputs));
+    if (!panels) return 0;
+    NOTHING_TAKEN(3);
+#pragma omp parallel num_threads(threads) if (MAX(tokens, 8) * width * d->up.outputs > WORTH_THREADS)
+    {
+        to_panels(seen, tokens, d->query.outputs, (Norm){0}, panels);
+        multiply(taken[0], panels, tokens, d->query.outputs, d->output, NULL, x, x);
+#pragma omp barrier
+        gated(taken[1], taken[2], x, tokens, d->second_norm, d->gate, d->up, d->down, panels, x, x);
+    }
+    free(panels);
     return 1;
 }
 
@@ -210,12 +314,10 @@ typedef struct {
     const int32_t *tables;                    // for each row, its pages
     Int table_width;
     const Int *rows, *positions;              // of each token
-    const float *mask;                        // optional, and added to the scores from `first_masked` on
-    Int mask_stride, first_masked;
     float *out;                               // (token, head, feature)
 } Attention;
 
-INLINE Int padded_size(const Attention *a) { return PIECES(a->value_size, PANEL) * PANEL; }
+INLINE Int padded_size(const Attention *a) { return PADDED(a->value_size); }
 INLINE Int first_seen(const Attention *a, Int t) { return a->window ? MAX(a->positions[t] + 1 - a->window, 0) : 0; }
 
 // The token's page with this number, or -1 if the token sees nothing there.
@@ -246,7 +348,6 @@ static float weigh(const Attention *a, Int token, float *scores) {
     Int low = first / PAGE * PAGE, high = PIECES(end, PAGE) * PAGE;
     float cap = a->softcap;
     for (Int i = first; cap && i < end; i++) scores[i] = tanhf(scores[i] / cap) * cap;
-    for (Int i = a->first_masked; a->mask && i < end; i++) scores[i] += a->mask[token * a->mask_stride + i];
     for (Int i = low; i < first; i++) scores[i] = -INFINITY;
     for (Int i = end; i < high; i++) scores[i] = -INFINITY;
     Vector tops = splat(-INFINITY), sums = {0};

@@ -32,16 +32,32 @@ class _Attention(ctypes.Structure):
         *((name, _REAL) for name in ("scale", "softcap")),
         *((name, _POINTER) for name in ("keys", "values", "tables")),
         ("table_width", _INT),
-        *((name, _POINTER) for name in ("rows", "positions", "mask")),
-        *((name, _INT) for name in ("mask_stride", "first_masked")),
-        ("out", _POINTER),
+        *((name, _POINTER) for name in ("rows", "positions", "out")),
     )
 
 
+class _Linear(ctypes.Structure):
+    _fields_ = (("weight", _POINTER), ("bias", _POINTER), ("outputs", _INT))
+
+    @classmethod
+    def of(cls, weight: Tensor, bias: Tensor | None = None) -> "_Linear":
+        return cls(weight.data_ptr(), None if bias is None else bias.data_ptr(), weight.shape[0])
+
+
+class _Norm(ctypes.Structure):
+    _fields_ = (("weight", _POINTER), ("epsilon", _REAL))
+
+
+class _Decoder(ctypes.Structure):
+    _fields_ = (("norms", _Norm * 4), ("projections", _Linear * 7), ("head_size", _INT))
+
+
 _ARGUMENTS = {
-    "linear": (_POINTER, _INT, _INT, _POINTER, _INT, _POINTER),
-    "feed_forward": (_POINTER, _INT, _INT, _POINTER, _POINTER, _POINTER, _INT, _POINTER),
-    "rms_norm": (_POINTER, _INT, _INT, _POINTER, _REAL, _POINTER),
+    "linear": (_POINTER, _INT, _INT, _Linear, _POINTER),
+    "feed_forward": (_POINTER, _INT, _Linear, _Linear, _Linear, _POINTER),
+    "rms_norm": (_POINTER, _INT, _INT, _Norm, _POINTER),
+    "before_attention": (ctypes.POINTER(_Decoder), _POINTER, _INT, *[_POINTER] * 5),
+    "after_attention": (ctypes.POINTER(_Decoder), _POINTER, _INT, _POINTER),
     "store": (ctypes.POINTER(_Attention), _INT, _POINTER),
     "attend": (ctypes.POINTER(_Attention),),
 }
@@ -71,7 +87,7 @@ def _library() -> ctypes.CDLL | str:
     # The engine checks attention on each model, but both sides of that check multiply with these kernels.
     rows, weight = (torch.arange(40 * n, device="cpu").view(n, 40).float() % 7 for n in (37, 53))
     product = rows.new_zeros(37, 53)
-    library.linear(1, rows.data_ptr(), 37, 40, weight.data_ptr(), 53, product.data_ptr())
+    library.linear(1, rows.data_ptr(), 37, 40, _Linear.of(weight), product.data_ptr())
     return (
         library if torch.equal(product, rows @ weight.T) else "the kernels multiply wrongly on this machine"
     )
@@ -120,21 +136,50 @@ def _as_matrix(rows: Tensor, width: int) -> tuple[Tensor, int, int]:
 def linear(rows: Tensor, weight: Tensor) -> Tensor:
     outputs, width = weight.shape
     out = rows.new_empty(*rows.shape[:-1], outputs)
-    _call("linear", *_as_matrix(rows, width), weight, outputs, out)
+    _call("linear", *_as_matrix(rows, width), _Linear.of(weight), out)
     return out
 
 
 def feed_forward(rows: Tensor, gate: Tensor, up: Tensor, down: Tensor) -> Tensor:
-    inner, width = gate.shape
+    matrix, tokens, _ = _as_matrix(rows, gate.shape[1])
     out = rows.new_empty(rows.shape)
-    _call("feed_forward", *_as_matrix(rows, width), gate, up, down, inner, out)
+    _call("feed_forward", matrix, tokens, *map(_Linear.of, (gate, up, down)), out)
     return out
 
 
 def rms_norm(rows: Tensor, weight: Tensor, epsilon: float) -> Tensor:
     width, out = len(weight), rows.new_empty(rows.shape)
-    _call("rms_norm", *_as_matrix(rows, width), weight, epsilon, out)
+    _call("rms_norm", *_as_matrix(rows, width), _Norm(weight.data_ptr(), epsilon), out)
     return out
+
+
+class DecoderLayer:
+    """A layer of Llama's kind in two calls, one on either side of its attention."""
+
+    def __init__(self, module: Any) -> None:
+        attention, mlp = module.self_attn, module.mlp
+        norms = [module.input_layernorm, module.post_attention_layernorm]
+        norms += [attention.q_norm, attention.k_norm] if hasattr(attention, "q_norm") else []
+        projections = [getattr(attention, f"{name}_proj") for name in "qkvo"]
+        projections += [mlp.gate_proj, mlp.up_proj, mlp.down_proj]
+        self._arguments = _Decoder(
+            tuple(_Norm(norm.weight.data_ptr(), norm.variance_epsilon) for norm in norms),
+            tuple(_Linear.of(projection.weight, projection.bias) for projection in projections),
+            attention.head_dim,
+        )
+        self._weights = [weight.detach() for weight in module.parameters()]  # so that the pointers stay valid
+        self._shapes = [(p.out_features // attention.head_dim, attention.head_dim) for p in projections[:3]]
+
+    def before_attention(self, rows: Tensor, cos: Tensor, sin: Tensor) -> list[Tensor]:
+        """Queries, keys and values as (heads, tokens, size)."""
+        tokens = rows.shape[0]
+        heads = [rows.new_empty(tokens, *shape) for shape in self._shapes]
+        _call("before_attention", self._arguments, rows, tokens, cos, sin, *heads)
+        return [x.transpose(0, 1) for x in heads]
+
+    def after_attention(self, rows: Tensor, seen: Tensor) -> None:
+        """Changes the rows in place."""
+        _call("after_attention", self._arguments, rows, rows.shape[0], seen)
 
 
 def page_shapes(key: Tensor, value: Tensor) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -168,18 +213,3 @@ class Attention:
         arguments.rows, arguments.positions = rows.data_ptr(), positions.data_ptr()
         _call("attend", arguments)
         return self._out
-
-    @classmethod
-    def masked(
-        cls, layer: Layer, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, first_masked: int
-    ) -> Tensor:
-        """The queries belong to the last keys. All of them see the keys before `first_masked`."""
-        length, count = keys.shape[1], -(-keys.shape[1] // PAGE)
-        key_pages, value_pages = (keys.new_empty(count, *shape) for shape in page_shapes(keys, values))
-        attention = cls(layer, query, keys, values, (key_pages, value_pages))
-        arguments, slots = attention._arguments, torch.arange(length)
-        arguments.mask, arguments.mask_stride = mask.data_ptr(), mask.stride(0)
-        arguments.window, arguments.first_masked = 0, first_masked  # The mask knows the window.
-        attention.store(slots)
-        positions = slots[-query.shape[1] :]
-        return attention.attend(torch.arange(count, dtype=torch.int32)[None], positions * 0, positions)

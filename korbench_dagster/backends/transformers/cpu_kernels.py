@@ -142,6 +142,12 @@ def _fuse(module: Any) -> None:
             module.forward = partial(_fused, kernel, module)
 
 
+def is_compiled(module: Any) -> bool:
+    """Whether `adopt` found that a kernel computes what this module does."""
+    forward = vars(module).get("forward")
+    return type(module) is _CompiledLinear if forward is None else getattr(forward, "func", None) is _fused
+
+
 def adopt(model: Any, *, pack: bool) -> None:
     """Reroutes the model's layers. No second copy of a weight is kept."""
     if getattr(model, "is_quantized", False):  # Its library may rebuild the layers as they run.

@@ -9,7 +9,6 @@ import torch
 
 from korbench_dagster.backends.transformers import (
     batches,
-    compiled,
     cpu_kernels,
     paged_batches,
     scorers,
@@ -19,6 +18,7 @@ from korbench_dagster.backends.transformers.attention import UnsupportedModelErr
 from korbench_dagster.backends.transformers.budget import size_budget
 from korbench_dagster.backends.transformers.generation import Decoding, Generated, Prompt, Reply, generate
 from korbench_dagster.backends.transformers.memory import free_memory, is_out_of_memory, keep_freed_memory
+from korbench_dagster.backends.transformers.paged_attention import FusedPass
 from korbench_dagster.backends.transformers.tree import Span, Tokens
 from korbench_dagster.core.errors import KorbenchError
 
@@ -58,9 +58,11 @@ class Engine:
         ]
         if self.model.config.is_encoder_decoder:
             fast = [scorers.SharedEncoderScorer]
-        probe = verification.probe_sequences(self.model)
-        if self._suits_compiled and not self._plain and (reason := compiled.why_missing()):
-            self.log(f"Scoring takes a slower path, plain torch, because {reason}.")
+        elif self._is_on_cuda:
+            fast.insert(0, scorers.FusedScorer)
+        elif self._suits_compiled:
+            fast.insert(0, scorers.CompiledScorer)
+        probe = self._probe()
         chosen = self._first_right(
             "Scoring",
             fast,
@@ -72,21 +74,26 @@ class Engine:
     @cached_property
     def batch_type(self) -> type[batches.Batch]:
         fast: list[type[batches.Batch]] = [batches.PaddedBatch, batches.SingleBatch]
-        longer_by = 0
         if not self.model.config.is_encoder_decoder:
             fast.insert(0, paged_batches.TreeBatch)
             if self._is_on_cuda:
                 fast[:0] = [paged_batches.CapturedBatch, paged_batches.FusedBatch]
-                longer_by = paged_batches.FusedBatch.attention.page_size  # so that rows share a whole page
             elif self._suits_compiled:
                 fast.insert(0, paged_batches.CompiledBatch)
-        probe = verification.probe_sequences(self.model, longer_by if self._shareable_length > 1024 else 0)
+        probe = self._probe()
         return self._first_right(
             "Generation",
             fast,
             batches.PlainBatch,
             lambda path: verification.batch_values(path, self.model, self.budget, probe),
         )
+
+    def _probe(self) -> list[Tokens]:
+        """For fused attention, it is long enough for its rows to share a whole page."""
+        model = self.model
+        may_fuse = self._is_on_cuda and not (why_unsupported(model) or FusedPass.why_unusable(model))
+        is_long = may_fuse and self._shareable_length > 1024
+        return verification.probe_sequences(model, FusedPass.page_size if is_long else 0)
 
     @property
     def _is_on_cuda(self) -> bool:

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from korbench_dagster.backends.transformers.batches import Batch
+from korbench_dagster.backends.transformers.memory import to_device
 from korbench_dagster.backends.transformers.sampling import NOT_A_NUMBER, Sampler
 from korbench_dagster.backends.transformers.sampling import Decoding as Decoding
 from korbench_dagster.backends.transformers.tree import Tokens
-from korbench_dagster.backends.transformers.walker import to_device
 
 
 class NotANumberError(ArithmeticError):

@@ -1,4 +1,4 @@
-"""Holding on to freed memory while a model runs, and giving it back afterwards."""
+"""Getting memory on a device, holding on to it while a model runs, and giving it back afterwards."""
 
 import ctypes
 import gc
@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
 
@@ -37,6 +38,10 @@ def lazy_zeros(shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
     size = math.prod(shape) * like.itemsize
     memory = torch.from_numpy(np.zeros(size + 64, dtype=np.uint8))
     return memory[-memory.data_ptr() % 64 :][:size].view(like.dtype).view(shape)  # aligned to cache lines
+
+
+def to_device(array: NDArray[np.integer], device: torch.device) -> torch.Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
 def free_memory() -> None:

@@ -2,24 +2,25 @@
 
 import inspect
 from abc import abstractmethod
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from korbench_dagster.backends.transformers import compiled
+from korbench_dagster.backends.transformers import compiled, whole_layers
 from korbench_dagster.backends.transformers.attention import (
     Layer,
     Mask,
     Pass,
+    RunPass,
     attention_shares,
     masked_attention,
+    run_pass,
 )
-from korbench_dagster.backends.transformers.memory import lazy_zeros
+from korbench_dagster.backends.transformers.memory import lazy_zeros, to_device
 from korbench_dagster.backends.transformers.pages import Pages, Plan
-from korbench_dagster.backends.transformers.walker import to_device
 
 _QUERIES_PER_MASK = 256
 
@@ -34,6 +35,10 @@ class PagedPass(Pass):
     @classmethod
     def why_unusable(cls, model: Any) -> str | None:
         return None
+
+    @classmethod
+    def runner(cls, model: Any) -> RunPass:
+        return partial(run_pass, model)
 
     @abstractmethod
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor: ...
@@ -76,6 +81,10 @@ class CompiledPass(PagedPass):
     @classmethod
     def why_unusable(cls, model: Any) -> str | None:
         return compiled.why_missing()
+
+    @classmethod
+    def runner(cls, model: Any) -> RunPass:
+        return whole_layers.WholeLayers(model) if whole_layers.suits(model) else super().runner(model)
 
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         plan = self._plan

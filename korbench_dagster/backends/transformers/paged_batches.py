@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from korbench_dagster.backends.transformers.attention import UnsupportedModelError, run_pass, why_unsupported
+from korbench_dagster.backends.transformers.attention import UnsupportedModelError, why_unsupported
 from korbench_dagster.backends.transformers.batches import Batch, Extent
 from korbench_dagster.backends.transformers.budget import Budget
+from korbench_dagster.backends.transformers.memory import to_device
 from korbench_dagster.backends.transformers.paged_attention import (
     CompiledPass,
     FusedPass,
@@ -19,7 +20,6 @@ from korbench_dagster.backends.transformers.paged_attention import (
 )
 from korbench_dagster.backends.transformers.pages import SPARE_PAGE, Pages, Plan, Row
 from korbench_dagster.backends.transformers.tree import NO_TOKENS, Tokens, shared_length
-from korbench_dagster.backends.transformers.walker import to_device
 
 _HEADROOM = 128  # tokens that every row must be able to add before another row may join
 
@@ -42,7 +42,7 @@ class TreeBatch(Batch):
         if reason := why_unsupported(model) or self.attention.why_unusable(model):
             raise UnsupportedModelError(reason)
         super().__init__(model, budget, extents)
-        self.capacity = budget.rows
+        self.capacity, self._run_pass = budget.rows, self.attention.runner(model)
         size = self.attention.page_size
         needs = sorted((-(-(sum(extent) + _HEADROOM) // size) for extent in extents), reverse=True)
         self._most_pages = needs[0]
@@ -109,7 +109,7 @@ class TreeBatch(Batch):
 
     def _run(self, tokens: Tensor, plan: Plan, keep: list[int] | int) -> Tensor:
         positions = plan.on(tokens.device).positions
-        return run_pass(self.model, self.attention(self._pages, plan), tokens, positions, keep)
+        return self._run_pass(self.attention(self._pages, plan), tokens, positions, keep)
 
     def _needed_for(self, steps: int) -> int:
         return sum(self._pages.needed_for(row.length + steps) - len(row.pages) for row in self._rows)

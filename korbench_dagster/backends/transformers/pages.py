@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from korbench_dagster.backends.transformers.memory import to_device
 from korbench_dagster.backends.transformers.tree import Tokens
-from korbench_dagster.backends.transformers.walker import to_device
 
 SPARE_PAGE = 0  # belongs to no row, and takes what padding writes
 

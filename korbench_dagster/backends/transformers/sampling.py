@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from korbench_dagster.backends.transformers.memory import to_device
 from korbench_dagster.backends.transformers.tree import Tokens
-from korbench_dagster.backends.transformers.walker import to_device
 
 NOT_A_NUMBER = -1
 _FIRST_CANDIDATES, _GROWTH = 64, 16

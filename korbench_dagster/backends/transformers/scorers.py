@@ -15,8 +15,10 @@ from torch import Tensor
 
 from korbench_dagster.backends.transformers.attention import UnsupportedModelError
 from korbench_dagster.backends.transformers.budget import Budget
+from korbench_dagster.backends.transformers.memory import to_device
+from korbench_dagster.backends.transformers.paged_attention import CompiledPass, FusedPass, PagedPass
 from korbench_dagster.backends.transformers.tree import Span, Tokens, Tree, block_stops, build_tree
-from korbench_dagster.backends.transformers.walker import Walker, to_device
+from korbench_dagster.backends.transformers.walker import Walker
 
 LogProbs = NDArray[np.float64]  # one per scored token
 _LONG_BRANCH = 24  # tokens; longer than an option's label, shorter than a question
@@ -139,11 +141,12 @@ class TreeScorer(Scorer):
     """Packs the branches of many prompts into each forward pass."""
 
     name = "prefix_tree"
-    title = "a prefix tree"
+    title = "a prefix tree with masks"
+    attention: ClassVar[type[PagedPass] | None] = None
 
     def __init__(self, model: Any, budget: Budget) -> None:
         super().__init__(model, budget)
-        self._walker = Walker(model, budget)
+        self._walker = Walker(model, budget, self.attention)
 
     def score(self, spans: Sequence[Span]) -> Iterator[tuple[int, LogProbs]]:
         tree = self._walker.plant([s.tokens[:-1] for s in spans], [s.start - 1 for s in spans])
@@ -153,6 +156,16 @@ class TreeScorer(Scorer):
 
     def forget(self) -> None:
         self._walker.forget()
+
+
+class CompiledScorer(TreeScorer):
+    title = "compiled kernels"
+    attention = CompiledPass
+
+
+class FusedScorer(TreeScorer):
+    title = "fused attention"
+    attention = FusedPass
 
 
 class ForkedCacheScorer(Scorer):

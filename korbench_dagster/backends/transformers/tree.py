@@ -24,6 +24,10 @@ def shared_length(a: Tokens, b: Tokens) -> int:
     return int(differences[0]) if len(differences) else length
 
 
+def between(nodes: Tokens, start: int, stop: int) -> Tokens:
+    return nodes[np.searchsorted(nodes, start) : np.searchsorted(nodes, stop)]
+
+
 class Block(NamedTuple):
     """Consecutive nodes that attend together."""
 

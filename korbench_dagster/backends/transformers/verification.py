@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from korbench_dagster.backends.transformers.batches import Batch, Extent
 from korbench_dagster.backends.transformers.budget import Budget
+from korbench_dagster.backends.transformers.memory import to_device
 from korbench_dagster.backends.transformers.scorers import Scorer
 from korbench_dagster.backends.transformers.tree import Span, Tokens
-from korbench_dagster.backends.transformers.walker import to_device
 
 Values = NDArray[np.float64]
 _LONGEST_PROBED_WINDOW = 128

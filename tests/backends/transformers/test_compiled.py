@@ -1,17 +1,26 @@
 """The compiled kernels against torch, and the engine without them."""
 
 import copy
+from dataclasses import replace
 from functools import cache
 
 import pytest
 import torch
 from torch.nn.functional import rms_norm, silu
 
-from korbench_dagster.backends.transformers import compiled, cpu_kernels
+from korbench_dagster.backends.transformers import compiled, cpu_kernels, whole_layers
 from korbench_dagster.backends.transformers.attention import Layer
 from korbench_dagster.backends.transformers.engine import Engine
+from korbench_dagster.backends.transformers.paged_attention import CompiledPass
+from korbench_dagster.backends.transformers.pages import Pages, Plan
 from tests.backends.transformers.support import direct_generation, direct_score
-from tests.backends.transformers.token_requests import forking_prompts, generations, make_spans, scores
+from tests.backends.transformers.token_requests import (
+    forking_prompts,
+    generations,
+    make_prompts,
+    make_spans,
+    scores,
+)
 from tests.tiny_models import tiny_model
 
 pytestmark = pytest.mark.skipif(bool(compiled.why_missing()), reason=str(compiled.why_missing()))
@@ -45,10 +54,41 @@ def test_attention_of_any_shape_equals_torchs(heads, key_heads, size, value_size
     torch.manual_seed(0)
     query, keys = torch.randn(heads, 45, size) * 3, torch.randn(key_heads, 101, size)
     values, mask = torch.randn(key_heads, 101, value_size), torch.full((45, 101), -torch.inf).triu(57)
-    mask[5:, 40:50] = -torch.inf
     expected = torch.nn.functional.scaled_dot_product_attention(query, keys, values, mask, enable_gqa=True)
-    seen = compiled.Attention.masked(Layer(0, False, None, None, None), query, keys, values, mask, 40)
+    plan = replace(Plan.of([([1, 2, 3, 4], 56, 101)], 32), slots=torch.arange(101) + 32)
+    seen = CompiledPass(Pages(32, 4), plan).attend(Layer(0, False, None, None, None), query, keys, values)
     torch.testing.assert_close(seen, expected.transpose(0, 1))
+
+
+@pytest.mark.parametrize(
+    ("family", "shape"),
+    [
+        ("llama", {"attention_bias": True, "head_dim": 22, "hidden_size": 100, "intermediate_size": 330}),
+        ("mistral", {}),
+        ("qwen2", {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}),
+        ("qwen3", {"head_dim": 40}),
+    ],
+)
+def test_whole_layers_give_the_models_own_answers(family, shape):
+    model, spans, prompts, said = tiny_model(family, **shape), make_spans(items=2), make_prompts()[:2], []
+    for parameter in model.parameters():
+        if parameter.dim() == 1:  # Norms start as ones and biases as zeros, which would hide a mix-up.
+            parameter.data += torch.randn_like(parameter) * 0.3
+    expected_scores = [direct_score(model, *span) for span in spans]
+    expected_replies = [direct_generation(model, prompt.tokens, prompt.max_tokens) for prompt in prompts]
+    engine = Engine(model, log=said.append)
+    assert whole_layers.suits(model)
+    assert scores(engine, spans) == pytest.approx(expected_scores, abs=5e-4)
+    assert (generations(engine, prompts), said) == (expected_replies, [])
+
+
+def test_a_llama_that_differs_from_the_kernels_runs_its_own_layers():
+    hooked = tiny_model()
+    hooked.model.layers[1].self_attn.register_forward_hook(lambda *_: None)
+    changes = ({"hidden_act": "gelu"}, {"mlp_bias": True}, {"sliding_window": 999})
+    for model in (hooked, *(tiny_model(**change) for change in changes)):
+        cpu_kernels.adopt(model, pack=True)
+        assert not whole_layers.suits(model)
 
 
 def test_a_module_that_only_looks_familiar_keeps_its_own_code():

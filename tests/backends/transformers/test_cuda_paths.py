@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -11,8 +12,16 @@ from korbench_dagster.backends.transformers.budget import budget_for_cards
 from korbench_dagster.backends.transformers.engine import Engine
 from korbench_dagster.backends.transformers.paged_attention import FusedPass
 from korbench_dagster.backends.transformers.paged_batches import CapturedBatch, FusedBatch
-from tests.backends.transformers.support import direct_generation
-from tests.backends.transformers.token_requests import SAMPLED, forking_prompts, generations
+from korbench_dagster.backends.transformers.scorers import FusedScorer, TreeScorer
+from korbench_dagster.backends.transformers.tree import Span
+from tests.backends.transformers.support import direct_generation, direct_score
+from tests.backends.transformers.token_requests import (
+    SAMPLED,
+    count_tokens,
+    forking_prompts,
+    generations,
+    scores,
+)
 from tests.tiny_models import tiny_model
 
 REAL_KERNEL = varlen.varlen_attn
@@ -71,6 +80,21 @@ def test_captured_steps_give_the_models_own_replies(as_on_cuda, held_tokens):
     assert generations(engine, prompts) == expected
 
 
+@pytest.mark.parametrize(("family", "batch_tokens"), [("llama", 150), ("exaone4", 9999)])
+def test_scoring_takes_one_unmasked_call_a_layer_wherever_the_tree_forks(
+    as_on_cuda, monkeypatch, family, batch_tokens
+):
+    model, said, calls = tiny_model(family), [], []
+    spans = [Span(np.append(prompt.tokens, [7, 8]), len(prompt.tokens)) for prompt in forking_prompts(256)]
+    expected = [direct_score(model, *span) for span in spans]
+    engine = quiet_engine(model, said, batch_tokens=batch_tokens)
+    assert (type(engine.scorer), said) == (FusedScorer, [])
+    monkeypatch.setattr(varlen, "varlen_attn", lambda *a, **k: calls.append(1) or documented_kernel(*a, **k))
+    passes = count_tokens(model)
+    assert scores(engine, spans) == pytest.approx(expected, abs=5e-4)
+    assert len(calls) == len(passes) * model.config.num_hidden_layers
+
+
 def test_torch_accepts_the_arguments_of_the_fused_kernel(as_on_cuda, monkeypatch):
     def checked(*arguments, **options):
         def hollow(x):
@@ -81,7 +105,8 @@ def test_torch_accepts_the_arguments_of_the_fused_kernel(as_on_cuda, monkeypatch
 
     monkeypatch.setattr(varlen, "varlen_attn", checked)
     monkeypatch.setattr(CapturedBatch, "_capture", lambda _, work: work)
-    assert Engine(tiny_model()).batch_type is CapturedBatch
+    engine = Engine(tiny_model())
+    assert (engine.batch_type, type(engine.scorer)) == (CapturedBatch, FusedScorer)
 
 
 def test_a_step_that_cannot_be_captured_falls_back_and_says_why(as_on_cuda, monkeypatch):
@@ -103,9 +128,12 @@ def test_a_kernel_that_is_silently_wrong_is_not_used(as_on_cuda, monkeypatch):
     monkeypatch.setattr(varlen, "varlen_attn", first_page_only)
     monkeypatch.setattr(CapturedBatch, "_capture", lambda _, work: work)
     model, prompts, said = tiny_model(), forking_prompts(256)[:2], []
-    replies = generations(quiet_engine(model, said), prompts, SAMPLED)
+    engine = quiet_engine(model, said)
+    replies = generations(engine, prompts, SAMPLED)
     assert "pages in plain torch, because its answers were wrong" in said[0]
     assert replies == generations(Engine(model, plain=True), prompts, SAMPLED)
+    assert type(engine.scorer) is TreeScorer
+    assert "with masks, because its answers were wrong with fused attention" in said[1]
 
 
 def test_fused_attention_says_what_it_cannot_take():

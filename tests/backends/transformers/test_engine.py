@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from korbench_dagster.backends.transformers import cpu_kernels, scorers
+from korbench_dagster.backends.transformers import compiled, cpu_kernels, scorers
 from korbench_dagster.backends.transformers.engine import Engine
 from korbench_dagster.backends.transformers.generation import Decoding, Prompt
 from korbench_dagster.backends.transformers.tree import Span
@@ -38,6 +38,10 @@ def test_fast_scoring_equals_the_model_run_directly(family):
     engine = Engine(model, batch_tokens=37)
     assert engine.scorer.name == SLOWER_PATHS.get(family, ("prefix_tree",))[0]
     assert scores(engine, spans) == pytest.approx(expected, abs=5e-4)
+    if engine.scorer.name == "prefix_tree" and not compiled.why_missing():
+        assert type(engine.scorer) is scorers.CompiledScorer
+        engine.scorer = scorers.TreeScorer(model, engine.budget)
+        assert scores(engine, spans) == pytest.approx(expected, abs=5e-4)
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family != "phi3"])
@@ -65,6 +69,8 @@ def test_long_shared_shots_change_no_score_and_no_reply(family):
     expected_replies = [direct_generation(model, prompt.tokens, prompt.max_tokens) for prompt in prompts]
     engine = Engine(model, batch_size=4)
     assert scores(engine, spans) == pytest.approx(expected_scores, abs=5e-4)
+    engine.scorer = scorers.TreeScorer(model, engine.budget)
+    assert scores(engine, spans) == pytest.approx(expected_scores, abs=5e-4)
     assert generations(engine, prompts) == expected_replies
 
 
@@ -90,11 +96,14 @@ def test_layers_wide_enough_for_onednn_give_the_same_answers(family, size):
     assert generations(engine, prompts) == expected_replies
 
 
+@pytest.mark.parametrize("has_masks", [False, True])
 @pytest.mark.parametrize("seed", range(8))
-def test_scores_do_not_depend_on_the_budget_or_on_earlier_calls(seed):
+def test_scores_do_not_depend_on_the_budget_or_on_earlier_calls(seed, has_masks):
     model = tiny_model("gemma3_text")
     engine = Engine(model, batch_tokens=(1, 5, 64, 999)[seed % 4])
     engine.budget.splits_items = seed < 4
+    if has_masks:
+        engine.scorer = scorers.TreeScorer(model, engine.budget)
     spans = make_spans(seed, items=3)
     expected = [direct_score(model, *span) for span in spans]
     for part in (slice(None), slice(7, 12), slice(3, 9), slice(8, 9), slice(8, 9)):

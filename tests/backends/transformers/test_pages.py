@@ -25,6 +25,7 @@ from tests.backends.transformers.token_requests import (
     generations,
     mixed_prompts,
     watch_pages,
+    worst_shortfall,
 )
 from tests.tiny_models import VOCABULARY, save_tiny_model, tiny_model
 
@@ -75,34 +76,35 @@ def test_the_back_end_reads_each_request_once_for_all_its_repeats(tmp_path):
 
 def test_with_a_quarter_of_the_memory_all_replies_finish_and_no_token_is_generated_twice(monkeypatch):
     model, generated = tiny_model(num_hidden_layers=1), []
-    prompts, held = mixed_prompts(generated.append), watch_pages(monkeypatch)
-    expected = generations(Engine(model), prompts, SAMPLED)
-    assert list(map(len, expected)) == [prompt.max_tokens for prompt in prompts]
-    quarter = sum(prompt.max_tokens for prompt in prompts) // 4
-    assert max(held) > 2 * quarter
-
-    engine = Engine(model, held_tokens=quarter)
+    prompts = mixed_prompts(generated.append)
+    total = sum(prompt.max_tokens for prompt in prompts)
+    engine = Engine(model, held_tokens=total // 4)
+    engine.budget.steps_per_sync = 8
     assert engine.batch_type.name == "prefix_tree"
-    seen = count_tokens(model)
-    generated.clear()
-    held.clear()
-    assert generations(engine, prompts, SAMPLED) == expected
-    assert max(held) <= quarter
-    assert len(generated) == sum(map(len, expected))
-    assert sum(seen) > len(generated) + sum(len(prompt.tokens) for prompt in prompts)  # Rows did yield.
+    seen, held = count_tokens(model), watch_pages(monkeypatch)
+    replies = generations(engine, prompts, Decoding(frozenset()))
+    assert list(map(len, replies)) == [prompt.max_tokens for prompt in prompts]
+    assert (len(generated), max(held) <= total // 4) == (total, True)
+    assert sum(seen) > total + sum(len(prompt.tokens) for prompt in prompts)  # Rows did yield.
+    # Each token is the one that the model, run directly with all its memory, would choose.
+    assert worst_shortfall(model, prompts, replies) < 1e-4
 
 
 @pytest.mark.parametrize("path", BATCHES)
-@pytest.mark.parametrize("held_tokens", [1, 700])
-def test_yielding_keeps_shared_pages_and_penalties_right(path, held_tokens):
+def test_yielding_keeps_shared_pages_samples_and_penalties_right(monkeypatch, path):
+    monkeypatch.setattr(paged_batches, "_HEADROOM", 8)  # so that short replies outgrow their pages
     model = tiny_model("gemma3_text", tie_word_embeddings=False)
-    prompts = [replace(prompt, max_tokens=190) for prompt in forking_prompts(32)[:4]]
+    prompts = [replace(prompt, max_tokens=40) for prompt in forking_prompts(32)[:4]]
     decoding = replace(SAMPLED, repetition_penalty=1.5, presence_penalty=1.0)
-    engine = engine_on(path, model)
+    engine, seen = engine_on(path, model), count_tokens(model)
     engine.budget.steps_per_sync = 7
     expected = generations(engine, prompts, decoding)
-    engine.budget.held_tokens = held_tokens
+    unlimited = sum(seen)
+    engine.budget.held_tokens = 8 * 32
     assert generations(engine, prompts, decoding) == expected
+    assert sum(seen) > 2 * unlimited  # Rows did yield.
+    engine.budget.held_tokens = 1  # Not even one row fits.
+    assert generations(engine, prompts[1:3], decoding) == expected[1:3]
 
 
 @pytest.mark.parametrize("family", ["llama", "bloom"])

@@ -1,6 +1,7 @@
 """Token-level work for the engine. Needs only torch and transformers."""
 
 import numpy as np
+import torch
 
 from korbench_dagster.backends.transformers.generation import Decoding, Prompt
 from korbench_dagster.backends.transformers.pages import Pages
@@ -83,3 +84,16 @@ def watch_pages(monkeypatch):
 
     monkeypatch.setattr(Pages, "extend", watched)
     return held
+
+
+@torch.inference_mode()
+def worst_shortfall(model, prompts, replies):
+    """How far a greedy token fell below the model's own best. In half precision, near ties may flip."""
+    shortfalls = []
+    for prompt, reply in zip(prompts, replies, strict=True):
+        tokens = torch.tensor([*prompt.tokens, *reply], device=model.device)
+        logits = model(tokens[None, :-1]).logits[0, len(prompt.tokens) - 1 :].float()
+        shortfalls.append(
+            (logits.amax(-1) - logits.gather(1, tokens[-len(reply) :, None])[:, 0]).max().item()
+        )
+    return max(shortfalls)
