@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from korbench_dagster.backends.local.checkpoints import is_complete
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.models.workers import worker
 from korbench_dagster.models.workers.crew import portions
@@ -137,3 +138,24 @@ def test_without_sbatch_the_same_project_can_run_here(tmp_path, monkeypatch):
     monkeypatch.setenv("KORBENCH_SLURM", "0")
     ask(project, "m", questions(1))
     assert [call["pid"] for call in calls(tmp_path)] == [os.getpid()]
+
+
+def test_a_hub_model_is_fetched_for_a_job_that_is_offline(tmp_path, monkeypatch):
+    import huggingface_hub
+
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    backend = Project(
+        haerae_project(tmp_path, {"m": {"backend": "transformers", "model": name}}).root
+    ).backends["m"]
+    asked, download = [], huggingface_hub.hf_hub_download
+    backend.identity("generate")
+    monkeypatch.setattr(
+        huggingface_hub,
+        "hf_hub_download",
+        lambda repo, file, **pin: asked.append(file) or download(repo, file, **pin),
+    )
+    (folder,) = backend.fetch(print)
+    assert is_complete(folder, need_tokenizer=True) and {"model.safetensors", "tokenizer.json"} <= set(asked)
+    assert not [file for file in asked if "/" in file or file.endswith(".bin")]  # its ONNX copies and logs
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)  # The login node may be so too.
+    assert backend.fetch(print) == [folder]

@@ -4,11 +4,15 @@ import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from korbench_dagster.backends.base import Job
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.models.workers import slurm as slurm_jobs
+from korbench_dagster.pipeline.work import Work
+from korbench_dagster.project import Project
 from tests.defs.deployment import deployed
 from tests.projects import api_model, build, haerae_project, wait_until
 from tests.tiny_models import save_tiny_model
@@ -174,9 +178,6 @@ def test_a_run_that_dagster_launches_has_a_job_for_its_judge_too(project, monkey
 def test_a_job_that_never_starts_or_dies_says_why_for_each_cell(
     project, monkeypatch, settings, model, reason
 ):
-    from korbench_dagster.pipeline.work import Work
-    from korbench_dagster.project import Project
-
     monkeypatch.setattr(slurm_jobs, "_HOPE_SECONDS", 0)
     project.config |= {"slurm": settings, "models": {"echo": ECHO | model}}
     project.save()
@@ -197,3 +198,16 @@ def test_a_waiting_job_says_what_for(project):
     with pytest.raises(KeyboardInterrupt):
         ask(project, "echo", questions(1), log=log)
     assert not jobs()
+
+
+def test_a_node_that_cannot_see_the_weights_says_so(project):
+    project.write("m.gguf", "")
+    project.config["models"] = {"m": {"backend": "llama_cpp", "model": "m.gguf"}}
+    project.save()
+    work = Work(Project(project.root))
+
+    def hide(message):
+        (project.root / "m.gguf").unlink(missing_ok=True)
+
+    with closing(work), pytest.raises(KorbenchError, match=r"cannot see .*m\.gguf"):
+        work.asker.ask("m", questions(1), Job(log=hide))
