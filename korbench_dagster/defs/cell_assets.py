@@ -19,6 +19,11 @@ from korbench_dagster.pipeline.work import Work
 from korbench_dagster.project import Cell, NotApplicableError, Project
 from korbench_dagster.warehouse.store import Result
 
+# Dagster colours a partition's dot by its last run alone.
+_DOTS = (
+    "A green dot means that a cell has run, **not that it is current**. Open a stale one and it says "
+    "Unsynced; [the overview](/assets/project/overview) lists them all."
+)
 _SHOWN = (
     *("protocol", "headline_metric", "prompt_name", "n_requests", "n_shortened", "n_verdicts", "n_matched"),
     *("input_tokens", "output_tokens", "cost", "engine", "is_limited", "is_partial", "is_unreviewed"),
@@ -45,7 +50,7 @@ def _asset(
     @dg.asset(
         key=key,
         deps=deps,
-        description=stage.description.format(title=benchmark.title),
+        description=f"{stage.description.format(title=benchmark.title)}\n\n{_DOTS}",
         code_version=_code_version(stage, benchmark),
         partitions_def=grid_of(project),
         group_name=stage.name,

@@ -9,6 +9,7 @@ import dagster as dg
 from korbench_dagster.pipeline.facts import MetricFacts
 from korbench_dagster.pipeline.tables import Publication
 from korbench_dagster.results.marks import notes_of, setting_of, shown_score
+from korbench_dagster.results.names import stems_of
 from korbench_dagster.warehouse.schema import DEFAULTS
 from korbench_dagster.warehouse.store import Store
 
@@ -43,8 +44,9 @@ def result_line(facts: MetricFacts, stale_reason: str | None = None) -> str:
         "is_stale": bool(stale_reason),
         "stale_reason": stale_reason,
     }
-    interval = f" (95% interval {_interval(cell)})" if _interval(cell) else ""
-    return "; ".join([_score(cell) + interval, *notes_of(cell), *setting_of(cell)])
+    # The page cuts a long line off, so the marks come before the interval.
+    interval = [f"95% interval {_interval(cell)}"] if _interval(cell) else []
+    return "; ".join([_score(cell), *notes_of(cell), *interval, *setting_of(cell)])
 
 
 def headline_figures(facts: MetricFacts) -> dict[str, float | None]:
@@ -69,19 +71,26 @@ def rankings(store: Store, publication: Publication) -> dict[str, list[Row]]:
 
 
 def ranked_tables(ranked: Mapping[str, list[Row]]) -> dict[str, Any]:
+    """The table is too narrow for a long name, so the start that a family's names share is given once."""
+    stems = stems_of({row["model"] for rows in ranked.values() for row in rows})
+    starts = dict.fromkeys(name[:stem] for name, stem in stems.items())
+    signs = {start: f"[{number}]…" for number, start in enumerate(starts, 1)}
+    short = {name: signs[name[:stem]] + name[stem:] for name, stem in stems.items()}
+
     def line(row: Row, metric: str) -> Row:
         # A stale cell may have another metric than its rivals.
         notes = [f"this is {row['metric']}"] if row["metric"] != metric else []
         notes += [*_notes(row), *(["tied with the next"] if row["tied_with_next"] else [])]
         return {
             "rank": row["rank"],
-            "model": row["model"],
+            "model": short.get(row["model"], row["model"]),
             metric: _score(row),
             "95%": _interval(row),
             "notes": "; ".join(notes),
         }
 
-    return {title: table([line(row, rows[0]["metric"]) for row in rows]) for title, rows in ranked.items()}
+    tables = {title: table([line(row, rows[0]["metric"]) for row in rows]) for title, rows in ranked.items()}
+    return {f"{sign} stands for": start for start, sign in signs.items()} | tables
 
 
 def leader_of(rows: Sequence[Row]) -> str:
@@ -119,4 +128,4 @@ def _interval(row: Row) -> str:
     if row["ci_low"] is None or row["ci_high"] is None:
         return ""
     top, digits = (row["scale_top"], 2) if row["scale_top"] else (1, 3)
-    return f"{row['ci_low'] * top:.{digits}f} to {row['ci_high'] * top:.{digits}f}"
+    return f"{row['ci_low'] * top:.{digits}f}–{row['ci_high'] * top:.{digits}f}"

@@ -1,14 +1,16 @@
 """`korbench ui` in headless Chromium. One server goes through all the steps, since it is slow to start."""
 
+import os
 import re
 import threading
-import time
 from contextlib import suppress
+from unittest.mock import patch
 
 import dagster as dg
 import psutil
+from dagster._grpc.utils import default_grpc_timeout
 
-from korbench_dagster.defs.instance import ACTIVE, open_instance
+from korbench_dagster.defs.instance import ACTIVE, PATIENCE_SECONDS, open_instance
 from korbench_dagster.project import Project
 from tests.defs.running_ui import (
     FILES,
@@ -21,14 +23,14 @@ from tests.defs.running_ui import (
     write_items,
 )
 from tests.programs import chromium_page, require_program
-from tests.projects import CHANCE, api_model, as_csv, haerae_rows
+from tests.projects import api_model, as_csv, haerae_rows
 from tests.scripted_server import chat, error
 
 
 def test_a_project_is_driven_from_the_browser(tmp_path, server):
     require_program("chromium")
-    project = grid_project(tmp_path / "my project", {"chance": CHANCE, "served": api_model(server)})
-    project.run("--model", "served", "--shots", 0)
+    project = grid_project(tmp_path / "my project", {"served": api_model(server)})
+    project.run("--shots", 0)
     with running_ui(project) as ui, open_instance(Project(project.root)) as instance:
         with chromium_page(viewport={"width": 1280, "height": 800}) as page:
             page.set_default_timeout(PATIENCE * 1000)
@@ -39,8 +41,8 @@ def test_a_project_is_driven_from_the_browser(tmp_path, server):
             steps.backfill_the_grid()
             steps.materialize_one_partition_from_the_cache()
             steps.reexecute_a_failed_cell()
-            steps.update_what_a_corrected_label_made_stale()
             steps.edit_the_config()
+            steps.update_what_a_corrected_label_made_stale()
         steps.stop_during_a_run()
 
 
@@ -74,10 +76,7 @@ class Steps:
         status.get_by_text(re.compile("Succeeded|Failed")).wait_for()
         assert "Succeeded" in status.inner_text()
         assert published(self.project, "SELECT model, benchmark, shots, n FROM leaderboard ORDER BY ALL") == [
-            (model, benchmark, shots, ROWS)
-            for model in ("chance", "served")
-            for benchmark in ("gk", "history")
-            for shots in (0, 1)
+            ("served", benchmark, shots, ROWS) for benchmark in ("gk", "history") for shots in (0, 1)
         ]
         assert len(self.server.calls) == 4 * ROWS  # The zero-shot ones were not asked again.
 
@@ -91,7 +90,7 @@ class Steps:
         self.page.get_by_role("row", name=f"cache_hits {ROWS}").wait_for()
 
     def launch_on_a_busy_machine(self):
-        """The run's process gets no time for longer than Dagster's usual minute."""
+        """The run's process gets no time. Those that wait for it have far more than Dagster's minute."""
         before = set(family_of(self.ui.process))
         self.click("Launch 1 run")
 
@@ -104,10 +103,12 @@ class Steps:
         (process,) = self.ui.wait_for(new_process, "the run's process")
         process.suspend()
         try:
-            until = time.monotonic() + 65
             self.tell_the_stages_apart()
             self.open("about:blank")
-            time.sleep(max(until - time.monotonic(), 0))
+            (daemon,) = (p for p in before if p.is_running() and "dagster._daemon" in p.cmdline())
+            for waiting in (daemon, process.parent(), process.parent().parent()):
+                with patch.dict(os.environ, waiting.environ(), clear=True):
+                    assert default_grpc_timeout() == PATIENCE_SECONDS
             assert self.instance.get_runs(limit=1)[0].status == dg.DagsterRunStatus.STARTING
         finally:
             process.resume()
@@ -132,10 +133,6 @@ class Steps:
         assert sorted(published(self.project, complete)) == [("gk",), ("history",)]
 
     def update_what_a_corrected_label_made_stale(self):
-        del self.project.config["models"]["chance"]
-        self.project.config["shots"] = [0]
-        self.project.save()
-        self.ui.wait_for(lambda: "Reloaded the project." in self.ui.output, "the reload")
         self.server.steps = [chat("(E)")]
         rows = [row | {"answer": "e", "question": f"{row['question']}?"} for row in haerae_rows(ROWS)]
         self.project.write(FILES["gk"][1], as_csv(rows))
@@ -144,12 +141,14 @@ class Steps:
             (last,) = self.instance.fetch_observations(dg.AssetKey(["project", "overview"]), 1).records
             return last.asset_observation.metadata
 
-        self.ui.wait_for(lambda: overview()["cells"].value == "1 stale, 1 fresh", "the sensor")
+        self.ui.wait_for(lambda: overview()["cells"].value == "1 stale, 1 fresh, 1 missing", "the sensor")
         self.open("/assets/metrics/gk?view=partitions&partition=served|0")
         self.page.get_by_role("row", name="status STALE: the source files changed").wait_for()
         self.page.get_by_text("Unsynced").first.wait_for()
 
-        self.open("/assets/project/overview")
+        self.page.get_by_role("tab", name="Overview").click()
+        self.page.get_by_text("not that it is current").wait_for()
+        self.page.get_by_role("link", name="the overview").click()
         self.page.get_by_text(f"1 cell: {ROWS} model calls.").first.wait_for()
         self.open(self.page.get_by_role("link", name="update the stale results").get_attribute("href"))
         self.click("Launch Run")
@@ -169,9 +168,10 @@ class Steps:
         self.open("/deployment/locations")
         self.click("View error")
         self.page.get_by_text("Did you mean 'models'?").first.wait_for()
-        self.project.config["benchmarks"]["added"] = {"type": "haerae", "path": "gk"}
+        self.project.config["benchmarks"]["added"] = {"type": "haerae", "path": "history"}
+        self.project.config["shots"] = [0]
         self.project.save()
-        self.ui.wait_for(lambda: self.ui.output.count("Reloaded the project.") == 2, "the reload")
+        self.ui.wait_for(lambda: "Reloaded the project." in self.ui.output, "the reload")
         self.open("/assets/predictions/added")
         self.page.get_by_text("What each model returned").wait_for()
 

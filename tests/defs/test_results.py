@@ -6,9 +6,10 @@ from collections import Counter
 import dagster as dg
 import pytest
 
-from korbench_dagster.defs import costs
+from korbench_dagster.defs import costs, scoreboard
 from korbench_dagster.pipeline.plan import Planner
 from korbench_dagster.project import Cell, Project
+from korbench_dagster.warehouse.schema import DEFAULTS
 from tests.defs.deployment import deployed, plain
 from tests.projects import CHANCE, ProjectFolder, api_model, as_csv, haerae_project, haerae_rows
 from tests.scripted_server import chat, error
@@ -183,3 +184,18 @@ def test_scores_carry_their_marks_and_boxes_their_stage(tmp_path):
     assert all("limited" in str(row) for rows in board.values() if isinstance(rows, list) for row in rows)
     boxes = [(node.group_name, node.key.path[-1]) for node in graph.asset_nodes]
     assert len(set(boxes)) == len(boxes)
+
+
+def test_a_ranking_gives_the_long_start_of_a_familys_names_once():
+    runs = [f"{run}_한국어_지시학습_초거대_언어모델-" for run in ("사차", "삼차")]
+    names = [f"{run}step-{step}" for run in runs for step in (500, 1000, 1500)]
+    alone = ["meta-llama/Llama-3.1-8B-Instruct", "run-step-1", "run-step-2", "run-step-3"]
+    row = DEFAULTS | dict.fromkeys(("is_sample", "is_limited", "is_partial", "is_stale", "tied_with_next"))
+    row |= {"metric": "accuracy", "value": 0.5, "ci_low": None, "n_unanswered": 0, "is_complete": True}
+    row |= {"rank": 1, "n_shortened": 0, "prompt_name": None}
+    shown = scoreboard.ranked_tables({RANKING: [row | {"model": name} for name in names + alone]})
+    assert [shown[f"[{number}]… stands for"] for number in (1, 2)] == runs
+    assert [line["model"] for line in plain(shown[RANKING])] == [
+        *(f"[{number}]…step-{step}" for number in (1, 2) for step in (500, 1000, 1500)),
+        *alone,
+    ]

@@ -3,7 +3,7 @@
 import random
 
 from korbench_dagster import demo
-from tests.projects import CHANCE, ProjectFolder, as_csv, haerae_rows
+from tests.projects import CHANCE, ProjectFolder, as_csv, build, haerae_rows
 from tests.replays import write_lines
 
 SKILLS = {"강한-모델": 0.95, "middle": 0.5, "weak": 0.3}
@@ -68,8 +68,7 @@ def lab_project(root):
     write_lines(project.root / "kite.jsonl", [prompt])
     for name in SKILLS:
         write_lines(project.root / f"{name}.jsonl", _replies(name))
-    project.run()
-    return project
+    return build(project)
 
 
 def _replies(name):

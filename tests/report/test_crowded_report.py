@@ -180,6 +180,7 @@ def test_thirty_long_names_stay_legible(page, size):
     in_order = [*RIVALS, *map(checkpoint, STEPS)]
     assert column(every_result(page), "th") == in_order
     assert page.locator("#model option").evaluate_all("(all) => all.map((o) => o.value)")[1:] == in_order
+    assert page.locator("#model option").last.inner_text().startswith("checkpoint-3000")
     leader = column(card(page, "haerae", "Leaderboard"), "th a")[0]
     firsts = column(card(page, "haerae", "Paired tests"), "th:first-child a")
     assert firsts[:28] == [leader] * 28 and leader not in firsts[28:]

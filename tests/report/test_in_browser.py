@@ -3,6 +3,7 @@ import csv
 import pytest
 
 from tests.programs import chromium_page
+from tests.projects import build
 from tests.reference import reference
 from tests.replays import write_lines
 from tests.report.browsing import card, column, found, unfolded, watched
@@ -116,7 +117,7 @@ def test_five_real_models(tmp_path):
     rows = [{"benchmark": "haerae", "item_id": f"history/{n}", "response": r} for n, r in enumerate(HOSTILE)]
     write_lines(tmp_path / "hostile.jsonl", rows)
     project.config["models"]["hostile"] = {"backend": "replay", "path": "hostile.jsonl"}
-    project.run()
+    build(project)
     with reference("expected/haerae_published.csv").open(encoding="utf-8") as file:
         published = [row for row in csv.DictReader(file) if not row["note"]]
     with opened(project) as page:

@@ -173,7 +173,7 @@ def paired_tests(results: Results, board: Board, limits: Limits) -> Iterator[Tab
                 Entry(span(row, board.top, is_signed=True)),
                 Entry(
                     "differs" if row["is_significant"] else "not told apart",
-                    f"p {parts.p_value(row['p_adjusted'])}, {row['test']}",
+                    f"corrected p {parts.p_value(row['p_adjusted'])}, {row['test']}",
                     style="label",
                 ),
                 Entry("side by side", counts, style="label", link=Link(a["number"], rival=b["number"])),
@@ -183,7 +183,8 @@ def paired_tests(results: Results, board: Board, limits: Limits) -> Iterator[Tab
         columns = ["Model", "Against", "Points", "95% interval", "At 0.05", "Items"]
         note = (
             "The leader's pairs come first, and then neighbours. Each pair is tested on the same items. "
-            "Holm's correction covers p, and not the interval."
+            "Holm's correction covers p, and not the interval. So a pair whose interval excludes 0 "
+            "may still not be told apart."
         )
         yield Table(f"Paired tests · {board.title}", columns, rows, note, style="pairs", is_folded=True)
 

@@ -3,16 +3,16 @@
 Whatever shows a result goes through `Results.name` or `Results.score`, and so gets its marks.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, takewhile
+from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.results.marks import marks_of, scale_of, setting_of
+from korbench_dagster.results.names import stems_of
 from korbench_dagster.results.report import parts
 from korbench_dagster.results.report.parts import Entry, Link
 from korbench_dagster.results.selection import Row, Selection
@@ -46,8 +46,6 @@ READS = {
     "korean_focus": "",
     "beside_published": "",
 }
-_LONG_NAME = 24
-_ALIKE = 12  # Names that agree on this many characters are relatives.
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ class Results:
             cell |= {"number": number, "marks": marks_of(cell)}
         self._by_key = {(cell["model"], cell["benchmark"], cell["shots"]): cell for cell in self.cells}
         self._models = {row["model"]: row for row in selection.rows("FROM models")}
-        self._stems = _stems({cell["model"] for cell in self.cells})
+        self._stems = stems_of({cell["model"] for cell in self.cells})
         self.boards = [
             Board(benchmark, shots, protocol, list(cells))
             for (benchmark, shots, protocol), cells in groupby(
@@ -167,18 +165,6 @@ def heat_entry(cell: Row, row: Row) -> Entry:
             metric=None if row["metric"] == cell["metric"] else row["metric"],
         ),
     )
-
-
-def _stems(names: Iterable[str]) -> dict[str, int]:
-    """For each long name, the length of the opening words that its relatives share, less the last of them."""
-    stems: dict[str, int] = {}
-    for _, group in groupby(sorted(names), lambda name: name[:_ALIKE]):
-        if len(relatives := list(group)) > 1:
-            columns = zip(*(name[:-1] for name in relatives), strict=False)
-            shared = takewhile(lambda letters: len(set(letters)) == 1, columns)
-            words = re.match(r".*[-_/ @](?=.*[-_/ @])", "".join(letters[0] for letters in shared))
-            stems |= {name: words.end() for name in relatives if words and len(name) > _LONG_NAME}
-    return stems
 
 
 def _common(marks: Iterable[Sequence[str]]) -> list[str]:

@@ -3,7 +3,7 @@
 const PAGE_SIZE = 25;
 const SELECTS = ["benchmark", "model", "shots", "subset", "metric", "repeat", "verdict", "against", "against_shots", "better"];
 const VERDICTS = ["right", "partly right", "wrong", "opinion", "judged", "no verdict", "unanswered"];
-const BETTER = { "": "where they differ", first: "left is better", second: "right is better", any: "all" };
+const BETTER = { "": "that differ", first: "left wins", second: "right wins", any: "all" };
 const count = (number, noun) => `${number.toLocaleString("en")}${noun ? ` ${noun}${number === 1 ? "" : "s"}` : ""}`;
 
 const models = [...byId("model").options].map((option) => [option.value, option.text]);
