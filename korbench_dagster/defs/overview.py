@@ -29,8 +29,8 @@ Estimates = Mapping[Cell, Estimate]
     group_name="results",
     description="Who leads, what is stale, and what the rest would cost. "
     "See [every ranking](/assets/leaderboard?view=events), or "
-    f"[update the stale results](/locations/{LOCATION}/jobs/{UPDATE_JOB}/playground). A stale cell keeps its green "
-    "dot under Partitions.",
+    f"[update the stale results](/locations/{LOCATION}/jobs/{UPDATE_JOB}/playground). "
+    "A stale cell keeps its green dot under Partitions.",
 )
 def overview(work: dg.ResourceParam[Work]) -> dg.ObserveResult:
     with failing_plainly():

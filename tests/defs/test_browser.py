@@ -137,18 +137,19 @@ class Steps:
         rows = [row | {"answer": "e", "question": f"{row['question']}?"} for row in haerae_rows(ROWS)]
         self.project.write(FILES["gk"][1], as_csv(rows))
 
-        def overview():
+        def counted():
             (last,) = self.instance.fetch_observations(dg.AssetKey(["project", "overview"]), 1).records
-            return last.asset_observation.metadata
+            cells = last.asset_observation.metadata.get("cells")  # absent while the config was broken
+            return cells and set(cells.value.split(", "))
 
-        self.ui.wait_for(lambda: overview()["cells"].value == "1 stale, 1 fresh, 1 missing", "the sensor")
+        self.ui.wait_for(lambda: counted() == {"1 stale", "1 fresh", "1 missing"}, "the sensor")
         self.open("/assets/metrics/gk?view=partitions&partition=served|0")
         self.page.get_by_role("row", name="status STALE: the source files changed").wait_for()
         self.page.get_by_text("Unsynced").first.wait_for()
 
-        self.page.get_by_role("tab", name="Overview").click()
-        self.page.get_by_text("not that it is current").wait_for()
-        self.page.get_by_role("link", name="the overview").click()
+        self.open("/assets/metrics/gk?view=overview")
+        self.page.get_by_text("not that it is current").first.wait_for()
+        self.open(self.page.get_by_role("link", name="the overview").first.get_attribute("href"))
         self.page.get_by_text(f"1 cell: {ROWS} model calls.").first.wait_for()
         self.open(self.page.get_by_role("link", name="update the stale results").get_attribute("href"))
         self.click("Launch Run")

@@ -192,7 +192,7 @@ def test_a_ranking_gives_the_long_start_of_a_familys_names_once():
     alone = ["meta-llama/Llama-3.1-8B-Instruct", "run-step-1", "run-step-2", "run-step-3"]
     row = DEFAULTS | dict.fromkeys(("is_sample", "is_limited", "is_partial", "is_stale", "tied_with_next"))
     row |= {"metric": "accuracy", "value": 0.5, "ci_low": None, "n_unanswered": 0, "is_complete": True}
-    row |= {"rank": 1, "n_shortened": 0, "prompt_name": None}
+    row |= {"rank": 1, "n_shortened": 0, "prompt_name": None, "scale_top": None}
     shown = scoreboard.ranked_tables({RANKING: [row | {"model": name} for name in names + alone]})
     assert [shown[f"[{number}]… stands for"] for number in (1, 2)] == runs
     assert [line["model"] for line in plain(shown[RANKING])] == [

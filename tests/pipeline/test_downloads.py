@@ -2,13 +2,18 @@
 
 import hashlib
 import json
+import re
 import shutil
 
 import pytest
 from huggingface_hub import constants
 
 from korbench_dagster.benchmarks.base import UrlSource
+from korbench_dagster.benchmarks.click import Click
+from korbench_dagster.benchmarks.haerae import Haerae
 from korbench_dagster.benchmarks.hrm8k import Hrm8k
+from korbench_dagster.benchmarks.kmmlu import Kmmlu
+from korbench_dagster.benchmarks.kobest import Kobest
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.pipeline.downloads import UrlDownload
 from korbench_dagster.pipeline.materialization import materialize
@@ -164,3 +169,8 @@ def test_files_at_an_address_are_checked_against_their_hashes(hub, project):
     assert fetch(FILE, WHOLE).exists()
     with pytest.raises(KorbenchError, match="offline"):
         fetch(FILE, "other")
+
+
+@pytest.mark.parametrize("kind", [Haerae, Kmmlu, Click, Kobest])
+def test_a_tested_source_is_pinned_to_a_commit_and_not_to_a_branch(kind):
+    assert re.fullmatch("[0-9a-f]{40}", kind.source.revision)
