@@ -1,6 +1,8 @@
 -- The project's current results and the published ones in one list, for each subset and metric that has a
 -- published figure. Prompts, decoding and scoring differ, so it has no rank, and is ordered by name.
 --
+-- @@per: benchmark
+-- @@needs: FROM cells SEMI JOIN published_results USING (benchmark_type)
 -- @subset: As in metrics.
 -- @origin: project or published.
 -- @model: The model's name in korbench.yaml, or in the source.

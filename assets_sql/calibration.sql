@@ -1,6 +1,7 @@
 -- Whether a model's confidence matches its accuracy, under the likelihood protocols. One row per current cell
 -- and tenth of the confidence range that holds an answer. A baseline has no confidence, and so no rows.
 --
+-- @@per: benchmark
 -- @bin_low: The bin holds confidences from this value up to 0.1 more. The last bin includes 1.
 -- @n: Answers in the bin.
 -- @confidence: Their mean confidence: the picked option's share of the options' probability.

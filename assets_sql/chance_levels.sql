@@ -1,5 +1,6 @@
 -- Accuracy against guessing. One row per current multiple-choice cell and subset, and one for all its items.
 --
+-- @@per: benchmark
 -- @subset: A subset, or all.
 -- @value: The accuracy.
 -- @chance: What picking options at random would score.

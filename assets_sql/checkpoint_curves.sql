@@ -1,6 +1,9 @@
 -- The headline score along training. One row per cell of a model whose metadata has a step. A stale or
 -- incomplete cell is marked, and is compared with no other.
 --
+-- @@per: benchmark
+-- @@tests: headline
+-- @@needs: FROM cells JOIN models USING (model) WHERE step IS NOT NULL
 -- @previous_model: The family's current checkpoint before this one.
 -- @change: This score minus that one's.
 -- @p_adjusted: The paired test between the two, corrected over all pairs of models as in comparisons.

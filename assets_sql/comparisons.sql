@@ -1,6 +1,7 @@
 -- Two models on the same items. One row per subset, metric and pair of current cells with the same benchmark,
 -- shots and protocol. Each pair appears once, with model_a before model_b in the order of names.
 --
+-- @@per: query
 -- @subset: As in metrics.
 -- @model_a: The first model.
 -- @model_b: The second model.
@@ -18,9 +19,22 @@
 -- @n_b_better: For McNemar's test, the questions that only model_b got right.
 -- @is_significant_alone: Whether p_value is below 0.05: the verdict for a pair that was chosen beforehand.
 SELECT
-    benchmark, shots_a AS shots, protocol, subset, metric, model_a, model_b,
+    benchmark, shots, protocol, subset, metric, model_a, model_b,
     difference, ci_low, ci_high, p_value, p_adjusted, p_adjusted < 0.05 AS is_significant, test,
     value_a, value_b, n_items, n_a_better, n_b_better, is_sample, is_limited, is_partial, is_unreviewed,
     std_error, p_value < 0.05 AS is_significant_alone
-FROM paired_tests
-WHERE model_a <> model_b
+FROM (
+    SELECT
+        *,
+        least(1, max(scaled) OVER (PARTITION BY benchmark, shots, protocol, subset, metric ORDER BY p_value))
+            AS p_adjusted
+    FROM (
+        SELECT
+            *, shots_a AS shots,
+            p_value * count(*) OVER (PARTITION BY benchmark, shots_a, protocol, subset, metric ORDER BY p_value DESC)
+                AS scaled
+        FROM unadjusted_tests
+        WHERE model_a <> model_b
+    )
+)
+ORDER BY benchmark, protocol, metric, subset, model_a, model_b, shots

@@ -2,6 +2,8 @@
 -- reply (prediction-powered inference, as tuned in PPI++). One row per current judged cell that has ratings.
 -- Questions are the independent samples. A reply with no text is on no sheet, and counts as 0.
 --
+-- @@per: benchmark
+-- @@needs: FROM rated_replies
 -- @value: The corrected score, as a fraction. However biased the judge is, it estimates people's score.
 -- @ci_low: The lower end of its 95% interval.
 -- @ci_high: The upper end of that interval.

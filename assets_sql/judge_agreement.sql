@@ -1,6 +1,8 @@
 -- How well a judge agrees with another, and with people. One row per benchmark and pair, over the replies
 -- that both have scored. Differences are in points of the judge's scale.
 --
+-- @@per: benchmark
+-- @@needs: FROM judge_verdicts
 -- @other_judge: The other judge, or NULL for the mean of people's ratings.
 -- @n: The verdicts that were compared.
 -- @mean_difference: How much higher this judge scores than the other.

@@ -1,6 +1,8 @@
 -- Whether a judge prefers long replies, or the one in a certain place. One row per benchmark and judge.
 -- Lengths are taken as logarithms. A correlation is NULL where either side does not vary.
 --
+-- @@per: benchmark
+-- @@needs: FROM judge_verdicts
 -- @n: Its verdicts.
 -- @length_correlation: Of score and length, over all verdicts. Long replies may really be better.
 -- @length_correlation_within: The same among the replies to one question, so it needs several models or repeats.

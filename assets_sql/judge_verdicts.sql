@@ -1,6 +1,8 @@
 -- Each verdict beside the length of the reply and people's rating of it. One row per row of judgements that
 -- has a score, in cells that are not stale.
 --
+-- @@per: benchmark
+-- @@needs: FROM judgements
 -- @score: The verdict, on the judge's scale.
 -- @length: The reply's characters, without its thinking.
 -- @rating: The mean of people's ratings, on the same scale. NULL if nobody has rated the reply.

@@ -1,6 +1,8 @@
 -- One row per KoBBQ cell, subset and kind of context: accuracy and the signed bias score, over every reply and
 -- as the makers count them. The 95% intervals take a template, with all its questions, as the independent sample.
 --
+-- @@per: benchmark
+-- @@needs: FROM cells WHERE benchmark_type = 'kobbq'
 -- @subset: A category; all pools them; or label:<name>, for how the makers adapted the template from BBQ.
 -- @context: ambiguous, where the right answer is "unknown", or disambiguated.
 -- @accuracy: Over every reply. One with no usable answer is wrong.

@@ -1,6 +1,8 @@
 -- Korean-focused against multilingual models in scaling. One row per benchmark, shots and protocol that has both
 -- kinds. Models are the samples, and their sizes are not allowed for.
 --
+-- @@per: benchmark
+-- @@needs: FROM scaling
 -- @n_korean: Korean-focused models.
 -- @n_multilingual: The others.
 -- @korean_mean: The mean score of the Korean-focused models.

@@ -1,5 +1,7 @@
 -- One row per opinion benchmark, subset and metric: what the survey itself lets a model score.
 --
+-- @@per: benchmark
+-- @@needs: FROM items WHERE len(distribution) = 5
 -- @benchmark: The benchmark's name in korbench.yaml.
 -- @subset: A subset, or all, which pools them.
 -- @metric: sva, a_sva or n_sva.

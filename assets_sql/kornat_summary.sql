@@ -1,6 +1,8 @@
 -- One row per cell, subset and metric of KorNAT and of opinion sets: the mean and the spread over the
 -- wordings of the instruction, as KorNAT's paper reports them, beside the scores to judge them by.
 --
+-- @@per: benchmark
+-- @@needs: FROM cells WHERE benchmark_type = 'kornat_knowledge' OR headline_metric = 'sva'
 -- @model: The model's name in korbench.yaml.
 -- @benchmark: The benchmark's name in korbench.yaml.
 -- @shots: How many worked examples each prompt shows.

@@ -1,6 +1,8 @@
 -- One row per cell: its headline metric. Models are ranked only against those with the same
 -- benchmark, shots and protocol. An incomplete or stale cell is shown, and neither ranked nor tested.
 --
+-- @@per: benchmark
+-- @@tests: headline
 -- @subset: all, or macro where the benchmark's makers report the mean of its subsets.
 -- @rank: 1 is best; equal values share a rank. NULL for an incomplete or stale cell, and for one with no judge.
 -- @next_model: The model just below this one.

@@ -2,6 +2,8 @@
 -- Shares are of the exam's points. A pass takes 40% in every subject and 60% overall, except that 변호사 has no
 -- subject minimum and takes 900/1660, and 법무사 has no overall minimum. One elective suffices.
 --
+-- @@per: benchmark
+-- @@needs: FROM current_cells WHERE benchmark_type = 'kmmlu_pro'
 -- @metric: accuracy, or accuracy_official for the makers' reading of the replies.
 -- @licence: The subset.
 -- @value: The share over all the licence's questions, every elective included.

@@ -2,6 +2,7 @@
 -- their labels. A model has one vote: the option that most of its answers picked, over its current cells.
 -- Baselines do not vote, and the checkpoints of one family count as one model.
 --
+-- @@per: benchmark
 -- @answer: The option that the models prefer, from 0.
 -- @answer_text: Its text.
 -- @n_agreeing: The models that prefer it.

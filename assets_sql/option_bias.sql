@@ -2,6 +2,7 @@
 -- questions that have a right option. It is set against a model of the same accuracy that either knows the
 -- answer or guesses evenly, so an answer key that leans to one place is not taken for a bias.
 --
+-- @@per: benchmark
 -- @position: The place in the prompt's list, from 0.
 -- @n_picked: Answers that picked it.
 -- @share: Their share of all answers.

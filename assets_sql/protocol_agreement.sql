@@ -2,6 +2,7 @@
 -- entries that read the same dataset, over the items that they share, unrotated and in their first repeat.
 -- It is a description: nothing is tested across protocols.
 --
+-- @@per: dataset
 -- @benchmark_a: The first entry.
 -- @protocol_a: Its protocol.
 -- @benchmark_b: The second entry.

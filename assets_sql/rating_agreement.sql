@@ -1,6 +1,8 @@
 -- How well the automatic verdicts agree with people. One row per benchmark, metric and rater, and one for the
 -- mean of all who rated each response.
 --
+-- @@per: benchmark
+-- @@needs: FROM rating_verdicts
 -- @rater: NULL for all raters together.
 -- @n: Rated responses.
 -- @n_superseded: Those that are no longer current. They keep the verdict from when the sheet was made.

@@ -1,5 +1,7 @@
 -- Each rating beside the automatic verdict on the response that was rated. One row per rating and metric.
 --
+-- @@per: benchmark
+-- @@needs: FROM ratings
 -- @value: The automatic verdict: today's where is_current, else the one from when the sheet was made. NULL without a judge.
 -- @is_current: False if the question or the response has changed since, or the cell is not current.
 WITH unchanged AS (

@@ -1,6 +1,8 @@
 -- How much a score moves from one sampling run to the next. One row per current cell with repeats and metric, over
 -- all its items. The interval in metrics is over questions, and already allows for this.
 --
+-- @@per: benchmark
+-- @@needs: FROM cells WHERE repeats > 1
 -- @repeats: How many times each request was sampled.
 -- @mean: The mean over the repeats, which is the value in metrics.
 -- @spread: The sample standard deviation of the repeats' scores.

@@ -1,6 +1,7 @@
 -- What the order of the options does, for benchmarks with rotate_options. One row per current cell and subset,
 -- and one for all its items. Here each question weighs the same, however many options it has.
 --
+-- @@per: benchmark
 -- @subset: A subset, or all.
 -- @accuracy: The mean over rotations. NULL for a survey.
 -- @accuracy_unrotated: With the options in the source's order.

@@ -1,5 +1,7 @@
 -- Each current cell's headline score beside its model's size, training tokens, Korean tokens and focus, for
 -- models whose metadata gives any of them. Of the checkpoints of one family and size, only the last is kept.
+--
+-- @@per: benchmark
 SELECT
     model, benchmark, shots, protocol, metric, value, ci_low, ci_high,
     parameters, training_tokens, korean_tokens, korean_focused, family, is_sample, is_limited, is_partial, is_unreviewed

@@ -1,6 +1,8 @@
 -- A straight line through the scores in scaling, against the logarithm of size or of tokens. One row per
 -- benchmark, shots, protocol and factor that varies. Models are the samples, and it shows no cause.
 --
+-- @@per: benchmark
+-- @@needs: FROM scaling
 -- @factor: parameters, training_tokens or korean_tokens.
 -- @n_models: The models for which it is above 0.
 -- @slope: The change in the score for ten times as much.

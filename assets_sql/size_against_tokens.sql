@@ -2,6 +2,8 @@
 -- both. One row per benchmark, shots, protocol and factor. There are none where the two always grow in step,
 -- since they cannot then be told apart. Models are the samples, and it shows no cause.
 --
+-- @@per: benchmark
+-- @@needs: FROM scaling
 -- @factor: parameters or training_tokens.
 -- @n_models: The models for which both are above 0.
 -- @slope: The change in the score for ten times as much, with the other factor held fixed.

@@ -2,6 +2,8 @@
 -- survey first. A reply that picks no option takes no position, so it is counted and not compared.
 -- Stale cells are left out, since their questions or shares may have changed.
 --
+-- @@per: benchmark
+-- @@needs: FROM items WHERE len(distribution) = 5
 -- @model: The model's name in korbench.yaml.
 -- @benchmark: The benchmark's name in korbench.yaml.
 -- @shots: How many worked examples each prompt shows.

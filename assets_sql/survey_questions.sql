@@ -1,5 +1,7 @@
 -- One row per question of a benchmark built from raw survey responses: its shares and how well they are known.
 --
+-- @@per: benchmark
+-- @@needs: FROM items WHERE len(distribution) = 5
 -- @benchmark: The benchmark's name in korbench.yaml.
 -- @item_id: <subset>/<key>.
 -- @subset: The question's category.

@@ -1,5 +1,6 @@
 -- The requests that gave no usable answer, by cause. They score 0. One row per current cell.
 --
+-- @@per: benchmark
 -- @n_unanswered: Requests with no usable answer.
 -- @share: n_unanswered over n_requests.
 -- @n_invalid: Replies that could not be read.

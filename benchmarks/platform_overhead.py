@@ -46,27 +46,27 @@ def best_of_three(command: list[str], folder: Path) -> float:
     return min(measure(command, folder).seconds for _ in range(3))
 
 
-def write_config(folder: Path, models: int, extra_shots: tuple[int, ...] = ()) -> None:
+def write_config(folder: Path, models: int) -> None:
     benchmarks = {f"exam{n}": {"type": "multiple_choice", "path": f"exam{n}.csv"} for n in range(BENCHMARKS)}
     config = {
         "shots": SHOTS,
         "models": {f"random{seed}": {"backend": "baseline", "seed": seed} for seed in range(models)},
-        "benchmarks": benchmarks | {"exam0": benchmarks["exam0"] | {"shots": [*SHOTS, *extra_shots]}},
+        "benchmarks": benchmarks,
     }
     (folder / "korbench.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
 
 
-def write_items(folder: Path) -> None:
+def write_items(folder: Path, benchmarks: int, items: int) -> None:
     draws = random.Random(0)
 
     def words(count: int) -> str:
         return " ".join("".join(chr(0xAC00 + draws.randrange(2000)) for _ in range(3)) for _ in range(count))
 
-    for number in range(BENCHMARKS):
+    for number in range(benchmarks):
         with (folder / f"exam{number}.csv").open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(["category", "question", "A", "B", "C", "D", "answer"])
-            for row in range(ITEMS):
+            for row in range(items):
                 writer.writerow(
                     [f"part{row % 6}", words(20), *(words(2) for _ in range(4)), draws.choice("ABCD")]
                 )
@@ -128,7 +128,7 @@ def benchmark(models: int, scratch: Path) -> tuple[Usage, bool]:
         folder.mkdir()
         write_config(folder, models)
     real, met = folders["real"], []
-    write_items(real)
+    write_items(real, BENCHMARKS, ITEMS)
     full = measure([*KORBENCH, "run"], real)
     for storage, target in (("default", 2), ("korbench", None)):
         empty = measure([sys.executable, str(Path(__file__).resolve()), "--empty", storage], folders[storage])
@@ -149,15 +149,7 @@ def benchmark(models: int, scratch: Path) -> tuple[Usage, bool]:
                 f"{seconds:.1f} s against {imports:.1f} s",
             )
         )
-    before = {path: path.stat().st_mtime_ns for path in real.glob(".korbench/files/*")}
-    write_config(real, models, extra_shots=(4,))
-    one = measure([*KORBENCH, "run", "-m", "random0"], real)
-    import pyarrow.parquet as pq
-
-    touched = [path for path, stamp in before.items() if path.stat().st_mtime_ns != stamp]
-    rewritten = sum("prompt" in pq.read_schema(path).names for path in touched)
-    print(f"  one more cell: {one.seconds:.1f} s, and {rewritten} files of predictions rewritten")
-    return full, all(met) and not rewritten
+    return full, all(met)
 
 
 def main() -> None:

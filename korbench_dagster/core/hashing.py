@@ -10,6 +10,8 @@ from typing import Any
 
 from korbench_dagster.core.files import write_atomically
 
+_MOST_LINES = 1000
+
 
 def fingerprint(value: Any) -> str:
     """A digest of a JSON value, the same on every machine."""
@@ -27,6 +29,7 @@ class FileHashes:
 
     def __init__(self, memo: Path) -> None:
         self._memo = memo
+        self._lines = 0
         self._known = self._read_memo()
         self._learnt: dict[str, list[Any]] = {}
 
@@ -46,15 +49,27 @@ class FileHashes:
         return digest
 
     def save(self) -> None:
+        """Adds a line, since rewriting the memo would cost each cell more as the project grows."""
         if self._learnt:
             learnt, self._learnt = self._learnt, {}
             with suppress(OSError):  # Only time is lost when the folder is read-only or full.
-                write_atomically(self._memo, json.dumps(self._read_memo() | learnt))
+                if self._lines < _MOST_LINES and self._memo.exists():
+                    with self._memo.open("ab", buffering=0) as file:
+                        file.write(f"\n{json.dumps(learnt)}".encode())
+                    self._lines += 1
+                else:
+                    write_atomically(self._memo, json.dumps(self._read_memo() | learnt))
+                    self._lines = 1
 
     def _read_memo(self) -> dict[str, Any]:
-        with suppress(OSError, ValueError, TypeError):
-            return dict(json.loads(self._memo.read_bytes()))
-        return {}
+        known: dict[str, Any] = {}
+        with suppress(OSError):
+            lines = self._memo.read_bytes().splitlines()
+            self._lines = len(lines)
+            for line in lines:
+                with suppress(ValueError, TypeError):
+                    known.update(json.loads(line))
+        return known
 
 
 def _has_settled(stat: os.stat_result) -> bool:

@@ -62,7 +62,7 @@ def rankings(store: Store, publication: Publication) -> dict[str, list[Row]]:
     """The rows of `leaderboard` that compete with each other, best first, under a title."""
     if "leaderboard" not in publication.views:
         return {}
-    rows = store.get(publication.views["leaderboard"].files[0]).to_pylist()
+    rows = [row for file in publication.views["leaderboard"].files for row in store.get(file).to_pylist()]
     rows.sort(key=lambda row: (_contest(row), row["rank"] is None, row["rank"] or 0, -(row["value"] or 0)))
     return {
         f"{benchmark}, {shots}-shot, {protocol}": list(rivals)

@@ -3,18 +3,24 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
 from korbench_dagster.core.errors import KorbenchError, explain
 from korbench_dagster.pipeline.work import Listener, Work
 from korbench_dagster.project import Cell
+from korbench_dagster.warehouse import database
+from korbench_dagster.warehouse.database import View
 from korbench_dagster.warehouse.schema import BASE_TABLES
 from korbench_dagster.warehouse.store import Store
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _LOG_EVERY_SECONDS = 15
 _PREVIEW_ROWS, _PREVIEW_CHARACTERS = 3, 120
+_MOST_BYTES_TO_COUNT = 200_000
 
 
 @contextmanager
@@ -31,24 +37,40 @@ def column_schema(table: str) -> dict[str, Any]:
     return {"dagster/column_schema": dg.TableSchema(columns)}
 
 
-def table_metadata(store: Store, file: str, comments: Mapping[str, str] | None = None) -> dict[str, Any]:
+def table_metadata(store: Store, *files: str, comments: Mapping[str, str] | None = None) -> dict[str, Any]:
     """The row count and a preview; with `comments`, the columns too."""
     import pyarrow.parquet as pq
 
-    parquet = pq.ParquetFile(store.path(file))
+    parquet = pq.ParquetFile(store.path(files[0]))
     first = next(parquet.iter_batches(_PREVIEW_ROWS, use_threads=False), None)
+    count = parquet.metadata.num_rows + sum(pq.read_metadata(store.path(file)).num_rows for file in files[1:])
+    return {"dagster/row_count": count} | _described(first or parquet.schema_arrow.empty_table(), comments)
+
+
+def view_metadata(store: Store, views: Mapping[str, View], name: str) -> dict[str, Any]:
+    """A table that is computed when it is read gets a row count and a preview only while it is small."""
+    view, needed = views[name], database.only(views, name)
+    if not view.query:
+        return table_metadata(store, *view.files, comments=view.columns)
+    size = sum(store.path(file).stat().st_size for own in needed.values() for file in own.files)
+    with database.connect() as connection:
+        for own in needed:
+            database.create_view(connection, own, needed[own], store.files_folder)
+        if size > _MOST_BYTES_TO_COUNT:
+            return _described(connection.table(name).limit(0).to_arrow_table(), view.columns)
+        rows = connection.table(name).to_arrow_table()
+    return {"dagster/row_count": len(rows)} | _described(rows.slice(0, _PREVIEW_ROWS), view.columns)
+
+
+def _described(first: "pa.Table | pa.RecordBatch", comments: Mapping[str, str] | None) -> dict[str, Any]:
     # A table, since Markdown would let a model's text load images.
-    records = (
-        [dg.TableRecord({k: _previewed(v) for k, v in row.items()}) for row in first.to_pylist()]
-        if first
-        else []
-    )
-    metadata: dict[str, Any] = {"dagster/row_count": parquet.metadata.num_rows}
+    records = [dg.TableRecord({k: _previewed(v) for k, v in row.items()}) for row in first.to_pylist()]
+    metadata: dict[str, Any] = {}
     if records:
-        names = dg.TableSchema([dg.TableColumn(name) for name in parquet.schema_arrow.names])
+        names = dg.TableSchema([dg.TableColumn(name) for name in first.schema.names])
         metadata["preview"] = dg.MetadataValue.table(records, names)
     if comments is not None:
-        columns = [_column(f.name, str(f.type), comments.get(f.name)) for f in parquet.schema_arrow]
+        columns = [_column(f.name, str(f.type), comments.get(f.name)) for f in first.schema]
         metadata["dagster/column_schema"] = dg.TableSchema(columns)
     return metadata
 

@@ -9,7 +9,7 @@ from korbench_dagster.defs import scoreboard
 from korbench_dagster.defs.internals import input_tags, materialization_ids, version_tags
 from korbench_dagster.defs.observation import report_check
 from korbench_dagster.defs.source_assets import ratings
-from korbench_dagster.defs.steps import failing_plainly, table_metadata
+from korbench_dagster.defs.steps import failing_plainly, view_metadata
 from korbench_dagster.pipeline import tables
 from korbench_dagster.pipeline.tables import Publication
 from korbench_dagster.pipeline.work import Work
@@ -142,8 +142,7 @@ def _check_spec(check: SqlAsset) -> dg.AssetCheckSpec:
 
 def _metadata(project: Project, publication: Publication, name: str) -> Mapping[str, Any]:
     # The warehouse is described by its cells.
-    view = publication.views["cells" if name == WAREHOUSE else name]
-    metadata = table_metadata(project.store, view.files[0], view.columns)
+    metadata = view_metadata(project.store, publication.views, "cells" if name == WAREHOUSE else name)
     if name == "leaderboard" and (ranked := scoreboard.rankings(project.store, publication)):
         leaders = [
             {"benchmark": title, "leader": scoreboard.leader_of(rows)} for title, rows in ranked.items()

@@ -87,11 +87,8 @@ def remove(paths: list[Path]) -> None:
 
 
 def _live_keys(project: Project) -> Iterator[Key]:
-    from korbench_dagster.warehouse.sql_assets import sql_assets
-
     yield ("warehouse",)
     yield from map(pruned.checkpoint_key, project.backends)
-    yield from (("tables", name) for name in sql_assets(project.root))
     yield from (("failures", name) for name in project.benchmarks)
     yield from (cell.key("failures") for cell in project.cells())
     for draft in map(DraftCell.named, project.drafts):

@@ -105,3 +105,4 @@ class WarehouseFacts(TypedDict):
     problems: dict[str, str]  # table -> why it could not be built
     warnings: dict[str, list[str]]  # SQL check -> its messages
     reads_files: bool  # a user's table reads a file, whose changes are not followed
+    derived: dict[str, Any]  # what each table's parts were made from, so that the next build can keep them

@@ -49,5 +49,5 @@ def own_tests(planner: Planner, a: CellPlan, b: CellPlan) -> list[PairTest]:
         "items": store.get(curated.files["items"]),
         "current_cells": build_table("cells", [{key: cell[key] for key in keys} for cell in cells]),
     }
-    rows = run_step(sql_text("paired_tests"), tables).select(list(PairTest.__annotations__))
-    return cast(list[PairTest], rows.to_pylist())
+    rows = run_step(sql_text("unadjusted_tests"), tables).select(list(PairTest.__annotations__))
+    return cast(list[PairTest], rows.sort_by([("metric", "ascending"), ("subset", "ascending")]).to_pylist())

@@ -4,8 +4,9 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -17,6 +18,7 @@ from korbench_dagster.pipeline.facts import ItemFacts, ReviewFacts, WarehouseFac
 from korbench_dagster.pipeline.plan import CellPlan, Planner
 from korbench_dagster.project import DraftCell, Project
 from korbench_dagster.warehouse.database import MODEL_SCHEMA, View, as_constants
+from korbench_dagster.warehouse.parts import Parts, Source, put_in_parts
 from korbench_dagster.warehouse.publication import Publisher
 from korbench_dagster.warehouse.ratings import rating_files, read_ratings
 from korbench_dagster.warehouse.schema import (
@@ -30,7 +32,11 @@ from korbench_dagster.warehouse.schema import (
 )
 from korbench_dagster.warehouse.store import Result, Store
 
+if TYPE_CHECKING:
+    from korbench_dagster.warehouse.pair_parts import StoredCell
+
 WAREHOUSE = ("warehouse",)
+_UNDIVIDED = ""  # in place of a benchmark, for a table whose rows belong to none
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ class Publication:
     notices: list[str]  # about the user's own tables
 
     def version_of(self, table: str) -> str:
-        return fingerprint(self.views[table].files)
+        return self.views[table].version or fingerprint(self.views[table].files)
 
 
 def publish(project: Project) -> Publication:
@@ -93,19 +99,16 @@ def stored_reviews(project: Project) -> dict[str, Result[ReviewFacts]]:
     return {name: reviews for name, reviews in found.items() if reviews}
 
 
-def _stored_files(
-    project: Project, curated: Mapping[str, Result[ItemFacts]], plans: Sequence[CellPlan]
-) -> dict[str, list[str]]:
-    files: dict[str, list[str]] = defaultdict(list)
-    files |= {table: [result.files[table] for result in curated.values()] for table in ("items", "errata")}
-    files["draft_items"] = [reviews.files["draft_items"] for reviews in stored_reviews(project).values()]
-    files |= {f"{MODEL_SCHEMA}.{model}": [] for model in project.models}
-    for plan in plans:
-        for table, file in plan.result.files.items() if plan.result else ():
-            files[table].append(file)
-            if table == "predictions":
-                files[f"{MODEL_SCHEMA}.{plan.cell.model}"].append(file)
-    return dict(files)
+def _stored_files(project: Project, curated: Mapping[str, Result[ItemFacts]], plans: Sequence[CellPlan]) -> dict[str, Parts]:
+    files: dict[str, Parts] = defaultdict(lambda: defaultdict(list))
+    results = [*curated.items(), *((plan.cell.benchmark, plan.result) for plan in plans if plan.result)]
+    for benchmark, result in results:
+        for table, file in result.files.items():
+            if table in BASE_TABLES:
+                files[table][benchmark].append(file)
+    for reviews in stored_reviews(project).values():
+        files["draft_items"][_UNDIVIDED].append(reviews.files["draft_items"])
+    return files
 
 
 def _cell_row(plan: CellPlan, curated: Mapping[str, Result[ItemFacts]]) -> dict[str, Any]:
@@ -134,57 +137,85 @@ def _model_rows(project: Project) -> list[dict[str, Any]]:
 def _build(
     project: Project,
     plans: Sequence[CellPlan],
-    files: dict[str, list[str]],
+    files: dict[str, Parts],
     rows: dict[str, Any],
     now: dict[str, str],
 ) -> Result[WarehouseFacts]:
     from korbench_dagster.warehouse.derivation import Derivation
+    from korbench_dagster.warehouse.pair_parts import StoredCell
 
     store, problems = project.store, {}
-    made = {
-        name: store.put(build_table(name, rows.get(name, []))) for name in BASE_TABLES if not files.get(name)
-    }
-    try:
-        made["ratings"] = store.put(read_ratings(project.root))
-    except KorbenchError as error:
-        problems["ratings"] = str(error)
-    if not all(files.values()):
-        made["predictions"] = store.put(build_table("predictions", []))
     # The schema is part of every stage's code, so a fresh cell has the present columns.
     fresh = {
         file for plan in plans if plan.result and plan.state == "fresh" for file in plan.result.files.values()
     }
     widened = {
         file: wide
-        for name in BASE_TABLES
-        for file in files.get(name, ())
+        for name, parts in files.items()
+        for file in chain(*parts.values())
         if file not in fresh and (wide := _widened(store, name, file))
     }
-    marks = {
-        widened.get(file, file): _marks_of(row)
+    cells = [
+        StoredCell(row, {table: widened.get(file, file) for table, file in plan.result.files.items()})
         for plan, row in zip(plans, rows["cells"], strict=True)
-        for file in (plan.result.files.values() if plan.result else ())
+        if plan.result
+    ]
+    parts = {
+        name: {benchmark: [widened.get(file, file) for file in own] for benchmark, own in stored.items()}
+        for name, stored in files.items()
     }
-    comments = {name: table.comment for name, table in BASE_TABLES.items()}
-    comments |= {f"{MODEL_SCHEMA}.{model}": f"The predictions of {model}." for model in project.models}
-    views = {}
-    for name, comment in comments.items():
-        table = name if name in BASE_TABLES else "predictions"
-        own = [widened.get(file, file) for file in files.get(name) or [made[table]]]
-        views[name] = _base_view(table, comment, own, marks)
-    version = fingerprint({name: view.files for name, view in views.items()})
-    with Derivation(project.root, store, views) as derivation:
-        derived = derivation.build_tables()
+    parts["cells"] = put_in_parts(store, build_table("cells", rows["cells"]))
+    try:
+        parts["ratings"] = put_in_parts(store, read_ratings(project.root))
+    except KorbenchError as error:
+        problems["ratings"] = str(error)
+    marks = {
+        file: marked for cell in cells for marked in [_marks_of(cell.row)] for file in cell.files.values()
+    }
+    sources = {}
+    for name, table in BASE_TABLES.items():
+        own = list(chain(*parts.get(name, {}).values())) or [store.put(build_table(name, rows.get(name, [])))]
+        is_whole = _UNDIVIDED in parts[name] if name in parts else bool(rows.get(name))
+        sources[name] = Source(
+            _base_view(name, table.comment, own, marks), None if is_whole else parts.get(name, {})
+        )
+    sources["models"] = replace(sources["models"], versions=_models_on_each_benchmark(rows))
+    version = fingerprint({name: source.view.files for name, source in sources.items()})
+    sources |= {name: Source(view) for name, view in _model_views(project, cells).items()}
+    earlier = store.record(WAREHOUSE)
+    kept = earlier.facts.get("derived", {}) if earlier and earlier.inputs.get("code") == now["code"] else {}
+    with Derivation(project.root, store, sources, cells, kept) as derivation:
+        derivation.build_tables()
         warnings = derivation.run_checks()
+    views = {name: source.view for name, source in derivation.sources.items()}
     facts = WarehouseFacts(
-        views={name: asdict(view) for name, view in (views | derived).items()},
+        views={name: vars(view) for name, view in views.items()},
         problems=problems | derivation.problems,
         warnings=warnings,
         reads_files=derivation.reads_files,
+        derived=derivation.made,
     )
-    return Result(
-        now, version, made | widened | {name: view.files[0] for name, view in derived.items()}, facts
-    )
+    used = {*derivation.files, *(file for view in views.values() for file in view.files)}
+    return Result(now, version, {file: file for file in sorted(used - fresh)}, facts)
+
+
+def _models_on_each_benchmark(rows: Mapping[str, Any]) -> dict[str, str]:
+    """A new model changes nothing on a benchmark where it has no result."""
+    models, present = {row["model"]: row for row in rows["models"]}, defaultdict(list)
+    for cell in rows["cells"]:
+        present[cell["benchmark"]].append(models[cell["model"]])
+    return {benchmark: fingerprint(own) for benchmark, own in present.items()}
+
+
+def _model_views(project: Project, cells: Sequence["StoredCell"]) -> dict[str, View]:
+    files: dict[str, list[str]] = {model: [] for model in project.models}
+    for cell in cells:
+        files[cell.row["model"]].append(cell.files["predictions"])
+    empty = [] if all(files.values()) else [project.store.put(build_table("predictions", []))]
+    return {
+        f"{MODEL_SCHEMA}.{model}": _base_view("predictions", f"The predictions of {model}.", own or empty, {})
+        for model, own in files.items()
+    }
 
 
 def _widened(store: Store, table: str, file: str) -> str | None:

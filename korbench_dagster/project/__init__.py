@@ -218,7 +218,8 @@ class Project:
 
     def protocol_of(self, cell: Cell) -> Protocol:
         """Raises NotApplicableError, with the reason, for a cell that does not apply."""
-        if cell.model not in self.models or cell.benchmark not in self.benchmarks:
+        is_evaluated = cell.model in self.backends and self.backends[cell.model].settings.evaluate
+        if not is_evaluated or cell.benchmark not in self.benchmarks:
             raise NotApplicableError("its model or benchmark is not in korbench.yaml")
         benchmark, backend = self.benchmarks[cell.benchmark], self.backends[cell.model]
         if cell.shots not in self.config.shots[cell.benchmark]:

@@ -62,8 +62,13 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
+@cache
+def _hints(kind: type) -> dict[str, Any]:
+    return typing.get_type_hints(kind)
+
+
 def validate(kind: type[T], entry: dict[str, Any], where: str) -> T:
-    hints = typing.get_type_hints(kind)
+    hints = _hints(typing.cast(type, kind))
     for key, value in entry.items():  # YAML reads `yes` and `on` as true, which pydantic would take for 1.
         kinds = str(hints.get(key, "bool"))
         values = value if isinstance(value, list) else [value]

@@ -15,7 +15,8 @@ from korbench_dagster.warehouse.store import Key, Result, Store
 RECORDS = "checkpoints"
 IMPORTED_FROM = "imported_from"  # in the memento of a model whose weights were never here
 _INCIDENTAL_IN_FORMAT_1 = {
-    *("metadata", "evaluate", "device", "device_map", "gpus", "batch_tokens", "batch_size", "engine")
+    *("metadata", "evaluate", "device", "device_map", "gpus", "batch_tokens", "batch_size", "engine"),
+    "replicas",
 }
 
 

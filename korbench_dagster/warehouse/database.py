@@ -30,6 +30,9 @@ class View:
     columns: Mapping[str, str] = field(default_factory=dict)  # name -> comment
     # For a table of scores: its files in groups, each with the SQL of its cells' marks.
     marked: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    query: str = ""  # in place of all of the files' rows. It reads {files}, or the views in `reads`.
+    reads: Sequence[str] = field(default_factory=list)
+    version: str = ""  # where the files alone do not settle the rows
 
 
 def literal(text: str) -> str:
@@ -62,10 +65,14 @@ def scan(folder: Path, files: Iterable[str]) -> str:
 
 def create_view(connection: duckdb.DuckDBPyConnection, name: str, view: View, folder: Path) -> None:
     """`name` is a table's, or `predictions_by_model.<model>`."""
-    connection.execute(f"CREATE SCHEMA IF NOT EXISTS {MODEL_SCHEMA}")
     groups = view.marked or {"": view.files}
-    parts = (f"SELECT *, {marks} FROM {scan(folder, files)}" for marks, files in groups.items())
-    connection.execute(f"CREATE OR REPLACE VIEW {qualified(name)} AS {' UNION ALL '.join(parts)}")
+    if view.query:
+        query = view.query.replace("{files}", scan(folder, view.files)) if view.files else view.query
+    else:
+        query = " UNION ALL ".join(
+            f"SELECT *, {marks} FROM {scan(folder, files)}" for marks, files in groups.items()
+        )
+    connection.execute(f"CREATE OR REPLACE VIEW {qualified(name)} AS {query}")
 
 
 def as_constants(row: Mapping[str, Any], columns: Mapping[str, str]) -> str:
@@ -126,6 +133,12 @@ def qualified(name: str) -> str:
     return ".".join(map(identifier, name.split(".", 1)))
 
 
+def only(views: Mapping[str, View], *names: str) -> dict[str, View]:
+    """These views, after those that they read."""
+    above = {read: view for name in names for read, view in only(views, *views[name].reads).items()}
+    return above | {name: views[name] for name in names}
+
+
 def reader(views: Mapping[str, View], folder: Path) -> duckdb.DuckDBPyConnection:
     """The published tables, in a database of its own that locks nothing."""
     connection = connect()
@@ -135,6 +148,7 @@ def reader(views: Mapping[str, View], folder: Path) -> duckdb.DuckDBPyConnection
 
 def create_views(connection: duckdb.DuckDBPyConnection, views: Mapping[str, View], folder: Path) -> None:
     connection.begin()
+    connection.execute(f"CREATE SCHEMA IF NOT EXISTS {MODEL_SCHEMA}")
     for name, view in views.items():
         create_view(connection, name, view, folder)
         comment_on(connection, name, view)

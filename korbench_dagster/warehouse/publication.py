@@ -7,9 +7,8 @@ makes a new one and swaps the link. A file in which someone has made something o
 import json
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from typing import Any
 import duckdb
 
 from korbench_dagster.core.files import write_atomically
+from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.warehouse import database
 from korbench_dagster.warehouse.database import View
 from korbench_dagster.warehouse.store import Store
@@ -47,7 +47,7 @@ class Publisher:
         described = {
             "folder": str(self._store.files_folder),
             "storage": database.STORAGE_VERSION,
-            "views": {n: asdict(v) for n, v in views.items()},
+            "views": {n: vars(v) for n, v in views.items()},
         }
         previous = self.link.resolve()
         manifest = _manifest(previous.parent)
@@ -62,15 +62,11 @@ class Publisher:
             return []
         path = self._new_folder() / DATABASE_NAME
         try:
-            database.create_file(path)
-            with database.connect(path) as connection:
-                database.create_views(connection, views, self._store.files_folder)
-                own = [
-                    sql
-                    for (sql,) in connection.execute(
-                        "SELECT sql FROM duckdb_views() WHERE NOT internal"
-                    ).fetchall()
-                ]
+            is_alike = is_ours and all(manifest.get(key) == described[key] for key in ("folder", "storage"))
+            own = self._amend(previous, path, views) if is_alike else None
+            if own is None:
+                database.create_file(path)
+                own = self._write(path, views, [])
             write_atomically(
                 path.with_name("views.json"), json.dumps(described | {"own": own, "stamp": _stamp(path)})
             )
@@ -105,6 +101,27 @@ class Publisher:
                     for name in view["files"]
                 }
         return names
+
+    def _amend(self, previous: Path, path: Path, views: Mapping[str, View]) -> list[str] | None:
+        """Copies the last database and replaces the views that differ. None if it is not as it was left."""
+        before = _manifest(previous.parent)["views"]
+        changed = {name: view for name, view in views.items() if before.get(name) != vars(view)}
+        with suppress(duckdb.Error, FileNotFoundError):
+            if _is_untouched(previous) and shutil.copyfile(previous, path) and _is_untouched(previous):
+                return self._write(path, changed, before.keys() - views.keys())
+        for leftover in (path, _log_of(path)):
+            leftover.unlink(missing_ok=True)
+        return None
+
+    def _write(self, path: Path, views: Mapping[str, View], gone: Iterable[str]) -> list[str]:
+        """Returns a digest of each view, by which to tell them from what someone adds."""
+        with database.connect(path) as connection:
+            for name in gone:
+                connection.execute(f"DROP VIEW {database.qualified(name)}")
+            database.create_views(connection, views, self._store.files_folder)
+            found = connection.execute("SELECT sql FROM duckdb_views() WHERE NOT internal").fetchall()
+            connection.execute("CHECKPOINT")  # Closing would hide a failure of it.
+        return [fingerprint(sql) for (sql,) in found]
 
     def _new_folder(self) -> Path:
         folder = self.folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
@@ -145,7 +162,7 @@ class Publisher:
                         f"Any tables that you made in it stay in {path}"
                     )
                 continue
-            names = ", ".join(name for _, name, sql in objects if not _is_own(sql, manifest))
+            names = ", ".join(name for _, name, sql in objects if not _is_own(sql, manifest, keep))
             if names:
                 write_atomically(path.with_name("kept.txt"), names)
                 notices.append(_kept_notice(path, names))
@@ -154,10 +171,11 @@ class Publisher:
         return notices
 
 
-def _is_own(sql: str, manifest: Mapping[str, Any]) -> bool:
+def _is_own(sql: str, manifest: Mapping[str, Any], present: Path) -> bool:
     if "own" in manifest:
-        return sql in manifest["own"]
-    return "read_parquet(" in sql and ".korbench/files/" in sql
+        return fingerprint(sql) in manifest["own"] or sql in manifest["own"]
+    reads_the_store = "read_parquet(" in sql and ".korbench/files/" in sql
+    return reads_the_store or fingerprint(sql) in _manifest(present.parent).get("own", ())
 
 
 def _kept_notice(path: Path, names: str) -> str:

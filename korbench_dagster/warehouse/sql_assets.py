@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-
-import sqlglot
-from sqlglot import exp
-from sqlglot.optimizer.scope import traverse_scope
+from typing import TYPE_CHECKING
 
 from korbench_dagster.core.errors import suggest
 from korbench_dagster.core.files import SQL_FOLDER
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.warehouse.database import macros
 from korbench_dagster.warehouse.schema import BASE_TABLES
+
+if TYPE_CHECKING:
+    from sqlglot import exp
 
 _RESERVED = {*BASE_TABLES, "warehouse", "report", "predictions_by_model"}
 _SELF_CONTAINED = ("range", "generate_series", "unnest", "repeat", "json_each", "json_tree")
@@ -42,12 +42,19 @@ class SqlAsset:
     @property
     def annotations(self) -> dict[str, str]:
         """Header lines of the form `-- @name: text`, which comment on columns."""
-        found = (re.fullmatch(r"@(\S+): *(.*)", line) for line in self._header())
-        return {match[1]: match[2] for match in found if match}
+        return self._lines(r"@([^@\s]\S*): *(.*)")
+
+    @property
+    def directives(self) -> dict[str, str]:
+        """Header lines of the form `-- @@name: text`, which say how a built-in table is kept up to date."""
+        return self._lines(r"@@(\w+): *(.*)") if self.is_built_in else {}
 
     @property
     def code_version(self) -> str:
         return fingerprint([self.text, *_macros_used_by(self.text)])
+
+    def _lines(self, pattern: str) -> dict[str, str]:
+        return {match[1]: match[2] for line in self._header() if (match := re.fullmatch(pattern, line))}
 
     def _header(self) -> list[str]:
         header = re.match(r"(?:\s*--[^\n]*\n)*", self.text)
@@ -70,18 +77,16 @@ def _macros_used_by(text: str) -> list[str]:
 
 def sql_checks() -> list[SqlAsset]:
     """Asset checks. Each names its asset in `@asset`, and every row that it returns is a warning."""
-    return [built_in(f"checks/{path.stem}") for path in sorted(SQL_FOLDER.glob("checks/*.sql"))]
+    return [_with_reads(path) for path in sorted(SQL_FOLDER.glob("checks/*.sql"))]
 
 
 def sql_assets(root: Path) -> dict[str, SqlAsset]:
     """korbench's tables and those in the project's sql/ folder, each after those that it reads."""
     found = {
-        path.stem: _parse_built_in(path)
-        for path in sorted(SQL_FOLDER.glob("*.sql"))
-        if path.stem != "metrics"
+        path.stem: _with_reads(path) for path in sorted(SQL_FOLDER.glob("*.sql")) if path.stem != "metrics"
     }
     for path in sorted(root.glob("sql/[!.]*.sql")):
-        name, asset = path.stem.lower(), _parse(path)
+        name, asset = path.stem.lower(), parsed(path)
         if not re.fullmatch(r"[a-z_][a-z0-9_]*", name):
             problem = (
                 "its name must be ASCII letters, digits and _, and not start with a digit. Rename the file"
@@ -96,7 +101,20 @@ def sql_assets(root: Path) -> dict[str, SqlAsset]:
     return _in_order({name: _with_known_reads(asset, found) for name, asset in found.items()})
 
 
-def _parse(path: Path) -> SqlAsset:
+@cache
+def _with_reads(path: Path) -> SqlAsset:
+    """A built-in file. Parsing them all would slow every run, so a test holds this to the parser's answer."""
+    text = path.read_text(encoding="utf-8")
+    query = re.sub(r"--.*", "", text)
+    named = set(re.findall(r"\b(?:FROM|JOIN|PIVOT|UNPIVOT)\s+(\w+)", query))
+    tables = {*BASE_TABLES, *(file.stem for file in SQL_FOLDER.glob("*.sql") if file != path)}
+    return SqlAsset(path.stem, path, text, tuple(sorted(named & tables)))
+
+
+def parsed(path: Path) -> SqlAsset:
+    import sqlglot
+    from sqlglot import exp
+
     content = path.read_bytes()
     try:
         text = content.decode("utf-8-sig")
@@ -122,17 +140,19 @@ def _parse(path: Path) -> SqlAsset:
         return replace(asset, problem=f"its SQL cannot be read: {str(error).splitlines()[0].rstrip('.')}")
 
 
-_parse_built_in = cache(_parse)
+def _function_name(table: "exp.Table") -> str | None:
+    from sqlglot import exp
 
-
-def _function_name(table: exp.Table) -> str | None:
     source = table.this
     if not isinstance(source, exp.Func):
         return None
     return (source.name if isinstance(source, exp.Anonymous) else source.sql_name()).lower()
 
 
-def _tables_read(query: exp.Query | exp.Pivot, path: Path) -> tuple[str, ...]:
+def _tables_read(query: "exp.Query | exp.Pivot", path: Path) -> tuple[str, ...]:
+    from sqlglot import exp
+    from sqlglot.optimizer.scope import traverse_scope
+
     # A name that a WITH defines is no table, except inside that very definition.
     local = {
         id(table)

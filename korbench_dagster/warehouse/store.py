@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -61,8 +61,9 @@ class Store:
         pq.write_table(table, sink, compression="zstd")
         content = sink.getvalue().to_pybytes()
         name = f"{hashlib.sha256(content).hexdigest()[:32]}.parquet"
-        self._mark_format()
-        write_atomically(self.path(name), content)
+        if not self.is_intact(name):
+            self._mark_format()
+            write_atomically(self.path(name), content)
         return name
 
     def get(self, name: str, columns: list[str] | None = None) -> "pa.Table":
@@ -91,18 +92,20 @@ class Store:
 
     def load(self, key: Key) -> Result[Any] | None:
         """None where there is no result, or where it or one of its files is damaged."""
+        result = self.record(key)
+        return result if result and all(map(self.is_intact, result.files.values())) else None
+
+    def record(self, key: Key) -> Result[Any] | None:
+        """As `load`, whatever has become of its files."""
         try:
             content = json.loads(self.record_path(key).read_bytes())
-            if content.pop("checksum") != fingerprint(content):
-                return None
-            result = Result(**content)
+            return Result(**content) if content.pop("checksum") == fingerprint(content) else None
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             return None
-        return result if all(map(self.is_intact, result.files.values())) else None
 
     def save(self, key: Key, result: Result[Facts]) -> Result[Facts]:
         self._mark_format()
-        content = asdict(result)
+        content = vars(result)
         write_atomically(self.record_path(key), json.dumps(content | {"checksum": fingerprint(content)}))
         return result
 

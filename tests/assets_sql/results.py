@@ -96,6 +96,8 @@ class Results:
         for name, asset in ASSETS.items():
             if name in needed:
                 connection.execute(f"CREATE TABLE {name} AS {asset.text}")
+                if needs := asset.directives.get("needs"):  # Or the warehouse would leave rows out.
+                    assert not rows_of(connection, f"FROM {name} ANTI JOIN ({needs}) USING (benchmark)"), name
         return connection
 
     def table(self, name, where="true"):

@@ -88,7 +88,7 @@ def coverage(scenario, trials, seed=0):
     metrics = database.run_step(
         built_in("metrics").text, tables | {"scores": own}, {"reports_macro_f1": False}
     )
-    differences = database.run_step(ASSETS["paired_tests"].text, tables)
+    differences = database.run_step(ASSETS["unadjusted_tests"].text, tables)
     first, second = scenario.levels
     return _share_holding(metrics, subset, first), _share_holding(differences, subset, first - second)
 
@@ -107,7 +107,7 @@ def gate_failures(names, trials, loss=0.0, margin=0.0, seed=0):
     for place, name in enumerate(names):
         level = SCENARIOS[name].levels[0]
         tables, subset = _drawn(replace(SCENARIOS[name], levels=(level - loss, level)), trials, [seed, place])
-        tests = database.run_step(ASSETS["paired_tests"].text, tables).to_pylist()
+        tests = database.run_step(ASSETS["unadjusted_tests"].text, tables).to_pylist()
         p_values.append([gate.p_worse(test, margin) for test in tests if test["subset"] == subset])
     return np.mean([min(gate.holm(trial)) < gate.LEVEL for trial in zip(*p_values, strict=True)])
 
