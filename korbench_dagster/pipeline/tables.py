@@ -99,7 +99,9 @@ def stored_reviews(project: Project) -> dict[str, Result[ReviewFacts]]:
     return {name: reviews for name, reviews in found.items() if reviews}
 
 
-def _stored_files(project: Project, curated: Mapping[str, Result[ItemFacts]], plans: Sequence[CellPlan]) -> dict[str, Parts]:
+def _stored_files(
+    project: Project, curated: Mapping[str, Result[ItemFacts]], plans: Sequence[CellPlan]
+) -> dict[str, Parts]:
     files: dict[str, Parts] = defaultdict(lambda: defaultdict(list))
     results = [*curated.items(), *((plan.cell.benchmark, plan.result) for plan in plans if plan.result)]
     for benchmark, result in results:

@@ -14,7 +14,16 @@ SERIALS = ("serial_a", "serial_b")
 OF_A_CELL = ("scores", "instruction_checks")  # the tables that a test reads of its two cells
 # What one query may read and give, which bounds its memory.
 _MOST_REQUESTS, _MOST_ROWS = 600_000, 200_000
-_PAIRED_BY = ("model", "benchmark", "shots", "protocol", "is_sample", "is_limited", "is_partial", "is_unreviewed")
+_PAIRED_BY = (
+    "model",
+    "benchmark",
+    "shots",
+    "protocol",
+    "is_sample",
+    "is_limited",
+    "is_partial",
+    "is_unreviewed",
+)
 T = TypeVar("T")
 
 
