@@ -41,7 +41,7 @@ def present_views(project: Project, reporter: Reporter, *, may_be_empty: bool = 
 
 def connect(project: Project, views: Views, only: Collection[str] = ()) -> duckdb.DuckDBPyConnection:
     """It leaves korbench.duckdb alone, which may be locked. `only` saves making the other views."""
-    wanted = {name: view for name, view in views.items() if not only or name in only}
+    wanted = database.only(views, *(name for name in only if name in views)) if only else views
     return database.reader(wanted, project.store.files_folder)
 
 
