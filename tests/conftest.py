@@ -23,7 +23,7 @@ _DESCRIPTIONS = (
     "korbench_dagster.warehouse.database.comment_on",
 )
 _OF_DESCRIPTIONS = ("defs", "export", "warehouse")  # folders whose tests all count as `described_tables`
-_LONG = ("test_browser.py", "test_cluster.py", "test_slurm.py", "test_starting.py")
+_LONG = ("test_browser.py", "test_cluster.py", "test_slurm.py")
 
 
 def pytest_configure(config):
@@ -32,10 +32,10 @@ def pytest_configure(config):
         compileall.compile_dir(Path(__file__).parents[1] / "korbench_dagster", quiet=2)
 
 
-@pytest.hookimpl(optionalhook=True)
+@pytest.hookimpl(wrapper=True, optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, since the tests of servers mostly wait."""
-    return None if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ else (os.cpu_count() or 1) + 1
+    return (yield) + 1
 
 
 def pytest_collection_modifyitems(items):
@@ -49,7 +49,7 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
-    """Describing every table takes half of a small run, so in this process only marked tests get it."""
+    """Describing every table takes a third of a small run, so in this process only marked tests get it."""
     is_wanted = item.get_closest_marker("described_tables") or item.path.parent.name in _OF_DESCRIPTIONS
     with ExitStack() as patches:
         for target in _DESCRIPTIONS if "tests.projects" in sys.modules and not is_wanted else ():
