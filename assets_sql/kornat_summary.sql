@@ -26,6 +26,7 @@
 -- @is_sample: True for korbench's model-written sample, which is no benchmark.
 -- @is_limited: True if `limit` left items out.
 -- @is_partial: True if subsets or rows of the published benchmark are absent.
+-- @is_unreviewed: True if the items come from a draft with `reviews: 0`.
 -- @is_complete: False while a request that failed in transport awaits its retry.
 -- @is_stale: True if something that the result depends on has changed since.
 WITH chosen AS (
