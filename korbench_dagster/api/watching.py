@@ -12,7 +12,7 @@ from korbench_dagster.api.process_state import left_as_it_was
 from korbench_dagster.api.reporter import Reporter
 from korbench_dagster.core.errors import KorbenchError, explain
 from korbench_dagster.pipeline.plan import CellPlan, Planner
-from korbench_dagster.project import Cell, Project
+from korbench_dagster.project import Cell, DraftCell, Project
 
 _RETRY_AFTER_SECONDS = (60, 300, 1800)  # After these, a failed cell waits until something changes.
 
@@ -68,7 +68,8 @@ def _is_due(planner: Planner, plan: CellPlan, failure: _Failure | None) -> bool:
 def _note_failures(planner: Planner, summary: running.RunSummary, failures: dict[Cell, _Failure]) -> None:
     for cell in summary.evaluated:
         failures.pop(cell, None)
-    for cell in summary.failures:
+    # A draft is tried again when a cell that needs it is.
+    for cell in (cell for cell in summary.failures if not isinstance(cell, DraftCell)):
         tries = failures[cell].tries if cell in failures else 0
         failures[cell] = _Failure(_situation(planner, planner.cell(cell)), tries + 1, time.monotonic())
 

@@ -26,6 +26,10 @@ def draft_keys(name: str) -> list[dg.AssetKey]:
     return [dg.AssetKey([stage.name, name]) for stage in DRAFT_STAGES]
 
 
+def input_key(stage: Stage, name: str) -> dg.AssetKey:
+    return dg.AssetKey([_INPUTS[stage.name], name])
+
+
 def input_assets(name: str) -> list[dg.SourceAsset]:
     def observed(prefix: str, description: str) -> dg.SourceAsset:
         @dg.observable_source_asset(key=[prefix, name], group_name="inputs", description=description)
@@ -60,7 +64,7 @@ def draft_asset(draft: AnyDraft, stage: Stage) -> dg.AssetsDefinition:
 
     @dg.asset(
         key=[stage.name, name],
-        deps=[dg.AssetKey([above, name]) for above in (_INPUTS[stage.name], *stage.parents)],
+        deps=[input_key(stage, name), *(dg.AssetKey([above, name]) for above in stage.parents)],
         group_name=stage.name,
         kinds={"parquet"},
         description=stage.description.format(title=draft.title),

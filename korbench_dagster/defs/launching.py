@@ -68,10 +68,8 @@ class DagsterLauncher:
         """Makes a draft and reads its reviews. None where both are current."""
         cell, store, keys = DraftCell.named(name), self._project.store, draft_keys(name)
         observation.observe_drafts(self._instance, self._project)
-        reported = observation.last_reported(self._instance, keys)
-        stored = [store.load(cell.key(key.path[0])) for key in keys]
-        is_known = [reported.get(key, ("",))[0] for key in keys] == [own and own.version for own in stored]
-        if is_known and not Planner(self._project).draft(name).stages:
+        is_due = Planner(self._project).draft(name).stages
+        if not is_due and observation.knows_draft(self._instance, self._project, name):
             return None
         lane = lane_of(self._project, models_asked(self._project, cell, ["drafts"]))
         self._execute(DRAFT_JOB, keys, tags={LANE_TAG: lane})

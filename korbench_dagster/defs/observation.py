@@ -7,13 +7,15 @@ from typing import Any
 import dagster as dg
 
 from korbench_dagster.core.errors import KorbenchError
-from korbench_dagster.defs.draft_assets import input_versions
+from korbench_dagster.core.hashing import fingerprint
+from korbench_dagster.defs.draft_assets import input_key, input_versions
 from korbench_dagster.defs.internals import last_evaluation, observed_versions, version_tags, versions_of
 from korbench_dagster.defs.partitions import MODELS
 from korbench_dagster.defs.source_assets import model_version, models, ratings, raw_code_version, raw_metadata
 from korbench_dagster.pipeline import sources
+from korbench_dagster.pipeline.stages import DRAFT_STAGES
 from korbench_dagster.pipeline.tables import ratings_version
-from korbench_dagster.project import Project
+from korbench_dagster.project import DraftCell, Project
 
 
 def sync_partitions(instance: dg.DagsterInstance, project: Project) -> None:
@@ -41,6 +43,20 @@ def observe_drafts(instance: dg.DagsterInstance, project: Project) -> None:
     for name in project.drafts:
         for key, version in input_versions(project, name).items():
             observe(instance, key, version)
+
+
+def knows_draft(instance: dg.DagsterInstance, project: Project, name: str) -> bool:
+    """Whether its assets were recorded as they are now. `korbench review` makes them without Dagster."""
+    for stage in DRAFT_STAGES:
+        stored = project.store.load(stage.key(DraftCell.named(name)))
+        made = instance.fetch_materializations(dg.AssetKey([stage.name, name]), limit=1).records
+        observed = instance.fetch_observations(input_key(stage, name), limit=1).records
+        if not (stored and made and (recorded := made[0].asset_materialization)):
+            return False
+        now = stored.version, fingerprint(stage.inputs(project.drafts[name]))
+        if versions_of(recorded) != now or (observed and observed[0].storage_id > made[0].storage_id):
+            return False
+    return True
 
 
 def observe_sources(instance: dg.DagsterInstance, project: Project) -> None:

@@ -29,7 +29,7 @@ _NO_REPLY = {
     "failed": "The request failed, and the next run retries it.",
     "refused": "The model refused.",
     "too_long": "The source does not fit the model's window.",
-    "cut_off": "The reply was cut off. Raise the draft's `max_tokens`.",
+    "cut_off": "The reply was cut off. Raise `max_tokens`, on the model if it has one, or else on the draft.",
 }
 
 

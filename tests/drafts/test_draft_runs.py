@@ -5,6 +5,9 @@ import json
 import dagster as dg
 import pytest
 
+from korbench_dagster.api.reporter import Reporter
+from korbench_dagster.api.watching import watch
+from korbench_dagster.project import Project
 from tests.drafts.reviewing import (
     drafted,
     fill,
@@ -34,10 +37,9 @@ def test_from_a_source_through_review_to_a_score(tmp_path, server):
     assert planned["cost"] > 0 and not server.calls
     assert "`korbench run` first" in project.korbench("review", "ko", code=1).text
 
-    said = project.run().text
-    assert "exam waits. No item of the draft ko is accepted yet. `korbench review ko`" in said
-    assert "2 drafted, 1 flagged" in said and len(server.calls) == 3
-    assert project.status()[CELL]["state"] == "waiting"
+    waiting = build(project).status()
+    assert (waiting[CELL]["state"], waiting[DRAFT]["items"]) == ("waiting", "2 drafted, 1 flagged.")
+    assert len(server.calls) == 3
     assert project.sql("SELECT item_id, prompt, reason FROM draft_items WHERE status = 'flagged'") == [
         {
             "item_id": "legs",
@@ -50,7 +52,7 @@ def test_from_a_source_through_review_to_a_score(tmp_path, server):
     mended = {"verdict": "edit", "question": "다리가 8개인 것은?", "reviewer": "김하나"}
     fill(tmp_path / "reviews/ko-1.xlsx", sun="accept", ice="reject", legs=mended)
     assert project.status()[CELL]["model_calls"] == 2
-    project.run()
+    build(project)
     assert project.sql("SELECT n, value, is_unreviewed FROM leaderboard") == [
         {"n": 2, "value": 1, "is_unreviewed": False}
     ]
@@ -130,7 +132,9 @@ def test_a_lost_request_holds_up_its_benchmark_alone_and_is_retried(tmp_path, se
     project = translation_project(tmp_path, server, reviews=0)
     project.config["models"] = {"gpt": project.config["models"]["gpt"] | {"evaluate": False}, "dice": CHANCE}
     project.config["benchmarks"]["english"] = {"type": "multiple_choice", "path": "set.jsonl"}
-    assert "1 request failed, and the next run retries" in project.run(code=1).text
+    project.save()
+    summary = next(watch(tmp_path, Project.cells, Reporter(), 1))
+    assert not summary.succeeded and "1 request failed, and the next run retries" in str(summary.failures)
     assert project.sql("SELECT benchmark FROM leaderboard") == [{"benchmark": "english"}]
     assert statuses(project)["ice"] == "flagged"
     server.steps = [translate]
@@ -144,13 +148,17 @@ def test_the_ui_sees_a_stale_draft_and_updates_it(tmp_path, server, monkeypatch)
     from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
     from dagster._core.loader import LoadingContextForTest
 
+    from korbench_dagster.defs.launching import open_launcher
     from korbench_dagster.defs.queueing import _lane_of
+    from korbench_dagster.pipeline.work import Work
     from tests.defs.deployment import deployed
 
     project = translation_project(tmp_path, server, reviews=0)
     project.config["drafts"]["unused"] = project.config["drafts"]["ko"] | {"limit": 1}
     monkeypatch.setenv("KORBENCH_PROJECT", str(tmp_path))
-    project.run()
+    project.config["drafts"]["unreviewed"] = project.config["drafts"]["ko"] | {"reviews": 1}
+    project.config["benchmarks"]["later"] = {"type": "multiple_choice", "draft": "unreviewed"}
+    assert "later waits. No item of the draft unreviewed is accepted yet." in project.run().text
     assert project.value("SELECT count(*) FROM draft_items WHERE draft = 'unused'") == 1
     with deployed(project) as dagster:
         graph = dagster.definitions.resolve_asset_graph()
@@ -174,10 +182,19 @@ def test_the_ui_sees_a_stale_draft_and_updates_it(tmp_path, server, monkeypatch)
         for request in (requests := dagster.tick("keep_in_step")):
             result = dagster.execute(None, request.asset_selection, job=request.job_name)
             assert result.success and _lane_of(result.dagster_run) == "api"
-        assert [request.job_name for request in requests] == ["draft", "draft"]
+        assert [request.job_name for request in requests] == ["draft"] * 3
         (request,) = dagster.tick("keep_in_step")
         assert dagster.execute("gpt|0", request.asset_selection).success
         assert dagster.tick("keep_in_step") == stale() == []
+
+        # A verdict that changes no benchmark, and that `korbench review` has read before any run.
+        review(project, legs="reject")
+        assert statuses(project)["legs"] == "rejected"
+        dagster.tick("keep_in_step")
+        assert stale()[0] == "reviews/ko"
+        with open_launcher(Work(Project(tmp_path))) as launcher:
+            assert launcher.draft("ko").failure is launcher.draft("ko") is None
+        assert stale() == []
     assert project.value("SELECT n FROM leaderboard") == 3 and len(server.calls) == 7
 
 

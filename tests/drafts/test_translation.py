@@ -181,8 +181,9 @@ def test_kites_own_translations_of_ifeval_are_flagged_for_their_known_defects(tm
         items = {int(row["item_id"]): row for row in build(project).sql("FROM draft_items")}
     kept = {key for key, row in items.items() if row["status"] != "rejected"}
     assert len(items) == 541 and len(kept) == len(server.calls) == 428
-    # Two ask for an answer in Korean. KITE has dropped those, and kept one that is about letter case.
-    assert (kept - set(kite), len(set(kite) - kept)) == ({2225, 3311}, 1)
+    # Two ask for an answer in Korean. KITE has dropped those, and kept 2100 without its letter case.
+    assert (kept - set(kite), set(kite) - kept) == ({2225, 3311}, {2100})
+    assert sum(items[key]["status"] == "flagged" for key in kite) == 297
     assert project.value("SELECT count(*) FROM items") == sum(
         row["status"] == "drafted" for row in items.values()
     )

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import Literal
 
 from korbench_dagster.benchmarks.base import AnyBenchmark, Listing
-from korbench_dagster.benchmarks.multiple_choice.columns import Columns, read_exam
+from korbench_dagster.benchmarks.detection import type_of
+from korbench_dagster.benchmarks.multiple_choice.columns import Columns
 from korbench_dagster.benchmarks.multiple_choice.gold import GoldFormat
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.records import Request
@@ -28,7 +27,6 @@ from korbench_dagster.drafts.translation.exams import ChoiceForm, ShortAnswerFor
 from korbench_dagster.drafts.translation.form import Form
 from korbench_dagster.drafts.translation.instructions import InstructionForm
 from korbench_dagster.drafts.translation.languages import LANGUAGES
-from korbench_dagster.readers import read_table, table_names
 
 _FORMS: dict[str, type[Form]] = {
     "instructions": InstructionForm,
@@ -65,8 +63,14 @@ class Translation(Draft[TranslationSettings]):
 
     def sources(self) -> list[Source]:
         settings, path, files = self.settings, self.file(), self.source_files()
-        tables = [path] if path.is_file() else [files[name] for name in table_names(files)]
-        kind = settings.source_type or (self._type_of(tables[0]) if tables else "multiple_choice")
+        hints = {} if settings.match == "text" else {"match": settings.match}
+        kind = settings.source_type or type_of(
+            path, hints, has_judge=False, columns=settings.columns, options=settings
+        )
+        if kind not in _FORMS:
+            raise KorbenchError(
+                f"{path} holds {kind}, which cannot be translated. Use one of: {', '.join(_FORMS)}."
+            )
         reader = self._reader(kind)
         names = reader.select_files(Listing(list(files), files.__getitem__, str(path), True, path.is_file()))
         items = [item for item in reader.read({name: files[name] for name in names}) if not item.is_example]
@@ -82,16 +86,6 @@ class Translation(Draft[TranslationSettings]):
                 )
             )
         return sources
-
-    def _type_of(self, path: Path) -> str:
-        with suppress(KorbenchError):
-            read_table(path, required=["instruction_id_list"], options=self.settings)
-            return "instructions"
-        try:
-            read_exam(path, self.settings.columns, self.settings)
-        except KorbenchError as error:
-            return "short_answer" if "no option columns" in str(error) else "multiple_choice"
-        return "multiple_choice"
 
     def _reader(self, kind: str) -> AnyBenchmark:
         """The set is read as a benchmark of its type would read it."""
