@@ -64,16 +64,20 @@ def test_a_misshapen_draft_is_unusable(tmp_path, entry):
     assert findings(draft, *items_of(draft, {"questions": [entry]}))[0].startswith("unusable")
 
 
-def test_only_a_like_question_with_the_same_answer_is_a_repeat(tmp_path):
-    draft = draft_of(tmp_path, questions_each=4)
+def test_near_duplicates_are_flagged_and_a_shared_wording_is_not(tmp_path):
+    draft = draft_of(tmp_path, questions_each=7)
     questions = [
         QUESTION,
-        {**QUESTION, "question": "훈민정음을 만든 임금은 누구인가?"},
+        {**QUESTION, "question": "훈민정음을 만든 임금은 누구인가?", "answer": "세종대왕"},
         {**QUESTION, "question": "훈민정음을 금한 임금은?", "answer": "연산군"},
         {**QUESTION, "question": "측우기는 어느 임금 때 나왔는가?"},
+        *({**QUESTION, "question": "다음 중 임금은?", "answer": own} for own in ("세조", "영조", "세조")),
     ]
-    ((key, finding),) = draft.check_together(items_of(draft, {"questions": questions}))
-    assert (key, finding.effect) == ("hangul-1", "flag") and "hangul-0" in finding.reason
+    found = draft.check_together(items_of(draft, {"questions": questions}))
+    assert [(key, finding.effect, finding.reason.split(":")[0]) for key, finding in found] == [
+        ("hangul-1", "flag", "It nearly repeats hangul-0"),
+        ("hangul-6", "flag", "It nearly repeats hangul-4"),
+    ]
 
 
 def test_gold_positions_are_balanced_and_stay_put(tmp_path):

@@ -47,6 +47,8 @@ _LEAST_EVIDENCE = 6  # letters
 _POINTS_BACK = re.compile(
     r"(?:^|\s)(?:[이위윗본] ?글|지문|본문|제시문)(?:에|의|을|은|이|과|\s)|\b(?:passage|the text)\b", re.I
 )
+# Such a wording serves many sets of options, so it is a repeat only with the same answer.
+_ABOUT_OPTIONS = re.compile(r"다음 ?중|(?:옳은|않은|아닌|맞는|틀린|적절한) 것|of the following", re.I)
 _BY_PLACE = re.compile(
     r"[①-⑩]|^(?:위|이상)의? .*(?:모두|없)|\b(?:all|none) of the above|^both [a-e] and", re.I
 )
@@ -159,14 +161,16 @@ class KnowledgeQuestions(Draft[KnowledgeQuestionSettings]):
             yield "It refers to the passage, which is not shown without `show_passage`."
 
     def check_together(self, items: Sequence[DraftItem]) -> Iterable[tuple[str, Finding]]:
-        # One wording may serve many passages or sets of options, so only the same answer makes a repeat.
-        alike: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        answers = {item.item_id: letters(item.fields["answer"]) for item in items}
+        groups: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         for item in items:
+            key, question = item.item_id, item.fields["question"]
             shown = item.source.text if self.settings.show_passage else ""
-            alike[shown, letters(item.fields["answer"])][item.item_id] = item.fields["question"]
-        for texts in alike.values():
-            for key, earlier, _ in twins(texts):
-                yield key, Finding(f"It nearly repeats {earlier}, with the same answer: {texts[earlier]}")
+            groups[shown, answers[key] if _ABOUT_OPTIONS.search(question) else ""][key] = question
+        for texts in groups.values():
+            for key, earlier, is_same in twins(texts):
+                if is_same or answers[key] in answers[earlier] or answers[earlier] in answers[key]:
+                    yield key, Finding(f"It nearly repeats {earlier}: {texts[earlier]}")
 
     def rows(self, items: Sequence[DraftItem]) -> Sequence[Record]:
         golds = self._golds(items)
