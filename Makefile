@@ -23,7 +23,7 @@ lint: .venv/.dev
 
 # Run it on an idle machine. docs/performance.md has the method.
 bench: .venv/.dev
-	@status=0; for script in speed versus_vllm eval_overhead api_concurrency maths_scoring platform_overhead growth; do \
+	@status=0; for script in speed versus_vllm eval_overhead api_concurrency maths_scoring overlap platform_overhead growth; do \
 		$(BIN)/python benchmarks/$$script.py || status=1; \
 	done; exit $$status
 

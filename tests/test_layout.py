@@ -14,7 +14,7 @@ PACKAGE = Path(korbench_dagster.__file__).parent
 # A package may import those on earlier lines, and none on its own.
 LAYERS = (
     ("core",),
-    ("korean", "readers", "demo"),
+    ("korean", "readers", "overlap", "demo"),
     ("backends", "scorers", "warehouse"),
     ("models", "benchmarks"),
     ("drafts",),

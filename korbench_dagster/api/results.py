@@ -21,7 +21,7 @@ from korbench_dagster.results import comparison, gate
 from korbench_dagster.results.board import Leaderboard
 from korbench_dagster.results.display import Panel, Shown
 from korbench_dagster.results.pairs import FLIP_TABLES
-from korbench_dagster.warehouse.database import users_query
+from korbench_dagster.warehouse.database import users_query, with_overlaps_quoted
 
 if TYPE_CHECKING:
     from korbench_dagster.api.running import RunSummary
@@ -63,7 +63,9 @@ class Results(Shown):
             self._open = views, connect(project, views)
         connection = self._open[1]
         try:
-            return users_query(connection, partial(connection.sql, query, params=params))
+            return users_query(
+                connection, partial(connection.sql, with_overlaps_quoted(query), params=params)
+            )
         except duckdb.Error as error:
             raise KorbenchError(f"The query failed. {error}") from None
 

@@ -27,11 +27,11 @@ def sql(
     """Query the results."""
     import duckdb
 
-    from korbench_dagster.warehouse.database import users_query
+    from korbench_dagster.warehouse.database import users_query, with_overlaps_quoted
 
     with open_results(project, may_be_empty=True) as connection:
         try:
-            statements = connection.extract_statements(query)
+            statements = connection.extract_statements(with_overlaps_quoted(query))
             if not statements:
                 raise KorbenchError("The query is empty. Try: korbench sql 'SHOW TABLES'")
             if any(statement.type.name in ("COPY", "EXPORT") for statement in statements):

@@ -5,6 +5,7 @@ import dagster as dg
 from korbench_dagster.defs.automation import sensors
 from korbench_dagster.defs.cell_assets import cell_assets
 from korbench_dagster.defs.draft_assets import DRAFT_JOB, draft_asset, input_assets
+from korbench_dagster.defs.overlap_asset import overlap_asset
 from korbench_dagster.defs.overview import overview
 from korbench_dagster.defs.report_asset import report
 from korbench_dagster.defs.resources import ProjectResource
@@ -33,6 +34,8 @@ def build_definitions(project: Project, work: Work | None = None) -> dg.Definiti
     prepare = dg.define_asset_job("prepare", items, description="Fetches and checks the benchmarks.")
     publish = dg.define_asset_job("publish", [tables], description="Builds the tables of korbench.duckdb.")
     write_report = dg.define_asset_job("write_report", [report], description="Writes report.html.")
+    overlaps = overlap_asset(project)
+    scan = dg.define_asset_job("scan_corpus", [overlaps], description="Looks for the items in a corpus.")
     draft = dg.define_asset_job(
         DRAFT_JOB,
         dg.AssetSelection.assets(*drafts),
@@ -41,9 +44,16 @@ def build_definitions(project: Project, work: Work | None = None) -> dg.Definiti
     launched = [*([evaluate] if items else []), *([draft] if drafts else [])]
     inputs: list[dg.SourceAsset | dg.AssetSpec] = [models, ratings, changes_asset(project), *drafted_from]
     return dg.Definitions(
-        assets=[*inputs, *drafts, *items, *cells, tables, report, overview],
+        assets=[*inputs, *drafts, *items, *cells, tables, overlaps, report, overview],
         asset_checks=checks,
-        jobs=[publish, write_report, *([prepare] if items else []), *launched, update_job(project.root)],
+        jobs=[
+            publish,
+            scan,
+            write_report,
+            *([prepare] if items else []),
+            *launched,
+            update_job(project.root),
+        ],
         sensors=sensors(project.root, launched) if launched else [],
         resources={"work": work or ProjectResource(root=str(project.root))},
         # One process for a run loads its model once, and a failing benchmark still fails alone.

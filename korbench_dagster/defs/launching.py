@@ -14,6 +14,7 @@ from korbench_dagster.defs.graph import build_definitions
 from korbench_dagster.defs.instance import LOCATION, fail_dead_runs, heartbeat, open_instance
 from korbench_dagster.defs.internals import configure_logging_once, make_runs_reexecutable
 from korbench_dagster.defs.one_machine import only_machine_of
+from korbench_dagster.defs.overlap_asset import OVERLAPS, scan_metadata
 from korbench_dagster.defs.partitions import partition_of
 from korbench_dagster.defs.queueing import LANE_TAG
 from korbench_dagster.defs.table_assets import published_version
@@ -23,6 +24,7 @@ from korbench_dagster.pipeline.executor import CellOutcome
 from korbench_dagster.pipeline.failures import last_failure
 from korbench_dagster.pipeline.lanes import Task, lane_of, models_asked
 from korbench_dagster.pipeline.materialization import hear_judges_in_turn
+from korbench_dagster.pipeline.overlap_scan import ScanSummary
 from korbench_dagster.pipeline.plan import Outdated, Planner
 from korbench_dagster.pipeline.tables import Publication
 from korbench_dagster.pipeline.work import Work
@@ -127,6 +129,11 @@ class DagsterLauncher:
                 keys += [dg.AssetKey([stage, cell.benchmark]) for stage in stages]
             result = self._execute("evaluate", keys, partition, {LANE_TAG: task.lane})
             yield from (self._outcome(cell, stages[-1], result) for cell, stages in together.items())
+
+    def record_scan(self, scan: ScanSummary) -> None:
+        if not scan.unreadable:
+            metadata = scan_metadata(self._project, scan)
+            self._instance.report_runless_asset_event(dg.AssetMaterialization(OVERLAPS, metadata=metadata))
 
     def record_tables(self, publication: Publication) -> None:
         """Materializes the tables that differ from what Dagster last saw, and those below them."""

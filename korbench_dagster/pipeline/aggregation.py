@@ -3,9 +3,11 @@
 Its record names all of the cell's files, so the warehouse always shows one consistent state of the cell.
 """
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from korbench_dagster.benchmarks.base import AnyBenchmark
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import sql_text
 from korbench_dagster.core.hashing import fingerprint
@@ -14,23 +16,17 @@ from korbench_dagster.warehouse.schema import BASE_TABLES, build_table
 from korbench_dagster.warehouse.store import Result
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from korbench_dagster.pipeline.work import Step, Work
 
 _VERSION_OF = "the version of "
 
 
 def aggregate(work: "Work", step: "Step") -> Result[MetricFacts]:
-    from korbench_dagster.warehouse.database import run_step
-
     store, cell, wanted = work.project.store, step.cell, _headline_of(step)
-    tables = {
-        "instruction_checks": build_table("instruction_checks", []),
-        "items": store.get(step.curated.files["items"]),
-    }
-    tables |= {name: store.get(file) for name, file in step.scores.files.items()}
-    rows = run_step(
-        sql_text("metrics"), tables, {"reports_macro_f1": step.benchmark.reports_macro_f1}
-    ).to_pylist()
+    sources = {"items": step.curated.files["items"], **step.scores.files}
+    rows = metric_rows(step.benchmark, {name: store.get(file) for name, file in sources.items()})
     found = next((row for row in rows if (row["subset"], row["metric"]) == wanted), None)
     if found is None:
         raise KorbenchError(
@@ -54,6 +50,15 @@ def aggregate(work: "Work", step: "Step") -> Result[MetricFacts]:
     )
     facts = MetricFacts(cell=row, headline=headline)
     return Result(step.inputs, fingerprint([files, step.scores.version]), files, facts)
+
+
+def metric_rows(benchmark: AnyBenchmark, tables: Mapping[str, "pa.Table"]) -> list[dict[str, Any]]:
+    """From a cell's items, scores and any instruction checks."""
+    from korbench_dagster.warehouse.database import run_step
+
+    tables = {"instruction_checks": build_table("instruction_checks", []), **tables}
+    found = run_step(sql_text("metrics"), tables, {"reports_macro_f1": benchmark.reports_macro_f1})
+    return list(found.to_pylist())
 
 
 def _headline_of(step: "Step") -> tuple[str, str]:

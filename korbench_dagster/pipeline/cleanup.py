@@ -9,6 +9,8 @@ from pathlib import Path
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import PARTIAL_SUFFIX, is_locked
 from korbench_dagster.models.workers.crew import WORKERS_FOLDER
+from korbench_dagster.pipeline.overlap_scan import SCAN
+from korbench_dagster.pipeline.overlap_tables import verdicts_key
 from korbench_dagster.pipeline.stages import DRAFT_STAGES, stages_of
 from korbench_dagster.project import Cell, DraftCell, Project, pruned
 from korbench_dagster.warehouse.publication import Publisher
@@ -87,7 +89,7 @@ def remove(paths: list[Path]) -> None:
 
 
 def _live_keys(project: Project) -> Iterator[Key]:
-    yield ("warehouse",)
+    yield from (("warehouse",), SCAN, *map(verdicts_key, project.benchmarks))
     yield from map(pruned.checkpoint_key, project.backends)
     yield from (("failures", name) for name in project.benchmarks)
     yield from (cell.key("failures") for cell in project.cells())

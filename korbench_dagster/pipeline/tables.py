@@ -15,6 +15,7 @@ from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import SQL_FOLDER
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.pipeline.facts import ItemFacts, ReviewFacts, WarehouseFacts
+from korbench_dagster.pipeline.overlap_tables import with_overlaps
 from korbench_dagster.pipeline.plan import CellPlan, Planner
 from korbench_dagster.project import DraftCell, Project
 from korbench_dagster.warehouse.database import MODEL_SCHEMA, View, as_constants
@@ -57,9 +58,10 @@ def publish(project: Project) -> Publication:
     with store.locked(WAREHOUSE):
         # Planned under the lock, so that the last publication is of the newest state.
         project = project.reloaded()
-        plans = [plan for plan in Planner(project).cells() if plan.result]
+        planner = Planner(project)
+        plans, overlaps, withheld = with_overlaps(planner, [plan for plan in planner.cells() if plan.result])
         curated = {name: found for name in project.benchmarks if (found := store.load(("curated", name)))}
-        files = _stored_files(project, curated, plans)
+        files = _stored_files(project, curated, plans) | {"overlaps": overlaps}
         rows = {"cells": [_cell_row(plan, curated) for plan in plans], "models": _model_rows(project)}
         rows["suite_members"] = [
             {"suite": suite, "place": place, **member._asdict()}
@@ -80,7 +82,7 @@ def publish(project: Project) -> Publication:
         if record is None or record.inputs != now or record.facts["problems"] or record.facts["reads_files"]:
             record = store.save(WAREHOUSE, _build(project, plans, files, rows, now))
         views = {name: View(**view) for name, view in record.facts["views"].items()}
-        notices = Publisher(project.root, store).publish(views)
+        notices = Publisher(project.root, store).publish(views) + withheld
     return Publication(record.version, views, record.facts["problems"], record.facts["warnings"], notices)
 
 

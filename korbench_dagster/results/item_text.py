@@ -16,11 +16,11 @@ _LABELS = {
     *("model_fingerprint", "model_identity", "benchmark_settings", "data_revision", "data_hashes"),
     *("versions", "finished_at", "rating_id", "rater", "sheet", "factor", "origin", "source"),
     *("judge", "other_judge", "judged_by", "judge_identities", "caveats", "base_caveats", "prompt_name"),
-    *("imported_from", "origins"),
+    *("imported_from", "origins", "part"),
     *("suite", "lacking", "protocols", "licence", "draft", "written_by", "model_id", "reviewed_by"),
 }
 _QUOTING = {("draft_items", "source")}
-_OWN_WORDS = {("published_results", "note"), ("beside_published", "note")}
+_OWN_WORDS = {("overlaps", "file"), ("published_results", "note"), ("beside_published", "note")}
 _NUMBERS = re.compile(r"(BOOLEAN|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))(\[\])*")
 
 

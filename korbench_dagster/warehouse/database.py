@@ -108,6 +108,17 @@ def without_marks(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
         connection.execute("RESET search_path")
 
 
+def with_overlaps_quoted(sql: str) -> str:
+    """DuckDB reserves the name of the table `overlaps`, for an operator that it does not have."""
+    if "overlaps" not in sql.lower():
+        return sql
+    text = sql.encode(errors="replace")  # Tokens are placed by the byte.
+    for start, kind in reversed(duckdb.tokenize(text.decode())):
+        if kind == duckdb.token_type.keyword and text[start : start + 8].lower() == b"overlaps":
+            text = text[:start] + b'"overlaps"' + text[start + 8 :]
+    return text.decode()
+
+
 def users_query(connection: duckdb.DuckDBPyConnection, run: Callable[[], T]) -> T:
     """One that was written before the tables of scores carried marks may find a mark in two tables."""
 

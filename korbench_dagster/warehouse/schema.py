@@ -118,6 +118,19 @@ BASE_TABLES = {
             "verdicts": ("VARCHAR[]", "Who said what, for each round."),
         },
     ),
+    "overlaps": BaseTable(
+        "One row per item and file of the training corpus that holds much of it, from `korbench overlap`.",
+        {
+            "benchmark": _CELL["benchmark"],
+            **_ITEM_ID,
+            "file": ("VARCHAR", "The corpus's file."),
+            "share": ("DOUBLE", "How much of the item's part is in one place there, stock phrases aside."),
+            "is_contaminated": ("BOOLEAN", "True if that is enough to take the item out of overlap:clean."),
+            "part": ("VARCHAR", "What was found: question, passage, or item for both with the options."),
+            "line": ("BIGINT", "The file's line or row in which the copy begins, from 1."),
+            "excerpt": ("VARCHAR", "The copy as the file has it, up to 400 characters."),
+        },
+    ),
     "predictions": BaseTable(
         "One row per request: what the model returned, unjudged.",
         {

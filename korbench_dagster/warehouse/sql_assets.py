@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from korbench_dagster.core.errors import suggest
 from korbench_dagster.core.files import SQL_FOLDER
 from korbench_dagster.core.hashing import fingerprint
-from korbench_dagster.warehouse.database import macros
+from korbench_dagster.warehouse.database import macros, with_overlaps_quoted
 from korbench_dagster.warehouse.schema import BASE_TABLES
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ def parsed(path: Path) -> SqlAsset:
 
     content = path.read_bytes()
     try:
-        text = content.decode("utf-8-sig")
+        text = with_overlaps_quoted(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         return SqlAsset(path.stem.lower(), path, "", problem="it is not UTF-8. Save it as UTF-8")
     asset = SqlAsset(path.stem.lower(), path, text)

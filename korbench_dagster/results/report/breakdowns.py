@@ -51,7 +51,7 @@ def breakdowns(results: Results, board: Board, limits: Limits) -> Iterator[Table
         group = [subset for subset in metrics if subset.startswith(f"{prefix}:")]
         if len(group) > 1:
             columns = by_subset(group, lambda subset: subset.partition(":")[2])
-            is_main = prefix == "category" and board.metric.startswith("instruction")
+            is_main = prefix == ("category" if board.metric.startswith("instruction") else "overlap")
             title = _GROUPINGS.get(prefix, prefix) if board.metric.startswith("instruction") else prefix
             yield heat_map(f"By {title}", columns, note, folded=not is_main)
     if len(metrics["all"]) > 1 and board.metric != "sva":

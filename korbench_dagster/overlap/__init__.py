@@ -1,0 +1,1 @@
+"""Finding questions in a training corpus."""
