@@ -38,6 +38,9 @@ def gc(
     pruned_checkpoints: Annotated[
         bool, typer.Option("--pruned-checkpoints", help="Also drop the checkpoints whose folders are gone.")
     ] = False,
+    history: Annotated[
+        bool, typer.Option("--history", help="Also drop the Dagster runs that later ones have superseded.")
+    ] = False,
     project: ProjectOption = None,
 ) -> None:
     """Free what nothing in korbench.yaml refers to."""
@@ -55,6 +58,7 @@ def gc(
             del opened.backends[name]
         if not dry_run and name not in opened.backends:
             opened.store.drop(checkpoint_key(name))
+    spared = {} if pruned_checkpoints else cleanup.gone_checkpoints(opened)
     if not dry_run:
         tables.publish_if_possible(opened)
         with opened.store.locked(tables.WAREHOUSE):
@@ -77,3 +81,9 @@ def gc(
             "Bringing such a model back means paying for its calls again. "
             "--keep-responses spares those caches."
         )
+    if history:
+        from korbench_dagster.defs.trimming import trim_history
+
+        trimmed = trim_history(opened, {*opened.backends, *spared}, dry_run=dry_run)
+        dropped = f"{trimmed.runs} superseded runs and {trimmed.events} other events of Dagster's history"
+        say(f"Would drop {dropped}." if dry_run else f"Freed {decimal(trimmed.size)} in {dropped}.")

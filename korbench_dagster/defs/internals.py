@@ -3,13 +3,14 @@
 pyproject.toml admits only the versions of Dagster on which those tests have passed.
 """
 
+import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, cast
 
 import dagster as dg
 import sqlalchemy
@@ -18,9 +19,11 @@ from dagster._core.definitions.data_version import (
     DATA_VERSION_IS_USER_PROVIDED_TAG,
     DATA_VERSION_TAG,
     NULL_EVENT_POINTER,
+    extract_data_provenance_from_entry,
     get_input_data_version_tag,
     get_input_event_pointer_tag,
 )
+from dagster._core.execution.backfill import BULK_ACTION_TERMINAL_STATUSES
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlPollingEventWatcher
 from dagster._core.storage.event_log import migration as event_migration
@@ -221,6 +224,88 @@ def last_evaluation(
     if record and isinstance(found, dg.AssetCheckEvaluation):
         return found, record.create_timestamp
     return None, 0
+
+
+class AssetEvent(NamedTuple):
+    id: int
+    run_id: str  # empty outside a run
+    asset: str
+    partition: str | None
+    kind: str  # the event's type, or a check's name and how far it got
+
+    @property
+    def model(self) -> str:
+        return (self.partition or "").partition("|")[0]
+
+
+def has_own_storage(instance: dg.DagsterInstance) -> bool:
+    return isinstance(instance.event_log_storage, EventLog) and isinstance(instance.run_storage, RunLog)
+
+
+def asset_events(instance: dg.DagsterInstance) -> list[AssetEvent]:
+    """The oldest first. The log's last event is among them, since SQLite would use its id again."""
+    query = """
+        SELECT id, run_id, coalesce(asset_key, ''), "partition", dagster_event_type FROM event_logs
+        WHERE asset_key IS NOT NULL OR id = (SELECT max(id) FROM event_logs)
+        UNION ALL
+        SELECT
+            coalesce(evaluation_event_storage_id, (SELECT min(id) FROM event_logs WHERE run_id = own.run_id)),
+            coalesce(run_id, ''), asset_key, NULL, check_name || (execution_status = 'PLANNED')
+        FROM asset_check_executions own
+        ORDER BY 1
+    """
+    with cast(EventLog, instance.event_log_storage).connect() as connection:
+        return [AssetEvent(*row) for row in connection.exec_driver_sql(query) if row[0]]
+
+
+def input_positions(instance: dg.DagsterInstance) -> set[tuple[str, int]]:
+    """The event at which each asset's last materialization took each of its inputs."""
+    last = instance.get_latest_materialization_events(instance.get_asset_keys()).values()
+    made_from = [extract_data_provenance_from_entry(event) for event in last if event]
+    return {
+        (key.to_string(), at) for own in made_from if own for key, at in own.input_storage_ids.items() if at
+    }
+
+
+def is_backfill_going(instance: dg.DagsterInstance, backfill_id: str) -> bool:
+    backfill = instance.get_backfill(backfill_id)
+    return backfill is not None and backfill.status not in BULK_ACTION_TERMINAL_STATUSES
+
+
+def purge_ticks(instance: dg.DagsterInstance, before: float) -> None:
+    for sensor in instance.all_instigator_state():
+        instance.purge_ticks(sensor.instigator_origin_id, sensor.selector_id, before)
+
+
+def delete_events_and_shrink(instance: dg.DagsterInstance, ids: Sequence[int]) -> None:
+    """With them goes all that deleted runs and events have left behind."""
+    events, runs = cast(EventLog, instance.event_log_storage), cast(RunLog, instance.run_storage)
+    with events.connect() as connection:
+        execute = connection.exec_driver_sql
+        execute("DELETE FROM event_logs WHERE id IN (SELECT value FROM json_each(?))", (json.dumps(ids),))
+        execute("DELETE FROM asset_event_tags WHERE event_id NOT IN (SELECT id FROM event_logs)")
+        execute(
+            "DELETE FROM asset_check_executions "
+            "WHERE evaluation_event_storage_id NOT IN (SELECT id FROM event_logs) "
+            "OR (run_id <> '' AND run_id NOT IN (SELECT DISTINCT run_id FROM event_logs))"
+        )
+    left = instance.get_runs()
+    jobs = {run.job_snapshot_id for run in left if run.job_snapshot_id}
+    subsets = [
+        instance.get_job_snapshot(job).lineage_snapshot for job in jobs if instance.has_job_snapshot(job)
+    ]
+    used = {*jobs, *(subset.parent_snapshot_id for subset in subsets if subset)}
+    used |= {run.execution_plan_snapshot_id for run in left if run.execution_plan_snapshot_id}
+    with runs.connect() as connection:
+        connection.exec_driver_sql(
+            "DELETE FROM snapshots WHERE snapshot_id NOT IN (SELECT value FROM json_each(?))",
+            (json.dumps([*used]),),
+        )
+    for database in (events, runs, instance.schedule_storage):
+        if isinstance(database, _Database):
+            with database.connect() as connection:
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
 
 
 def make_runs_reexecutable(instance: dg.DagsterInstance, location: str) -> None:
