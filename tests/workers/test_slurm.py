@@ -42,12 +42,6 @@ def project(tmp_path, cluster):
     cancel_all()
 
 
-def requeue(job):
-    slurm("scontrol", "requeue", job)
-    wait_until(lambda: job in jobs("pending"), "the job to be queued again")
-    slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
-
-
 def jobs_of(project, show):
     ours = {call["SLURM_JOB_ID"] for call in calls(project.root)}
     listed = (line.split(" ", 1) for line in jobs("all", f"%i {show}"))
@@ -66,13 +60,13 @@ def test_a_glob_survives_scancel_and_requeue_with_the_tables_of_a_local_run(proj
             project.write("hold-run@checkpoint-1-4", "")
             slurm("scancel", cancelled)
             requeued = held_job(project, lambda: process.poll() is not None)
-            requeue(requeued)
+            slurm("scontrol", "requeue", requeued)  # It waits out the cluster's cred_expire.
             output = process.communicate(timeout=180)[0]
         finally:
             process.kill()
     assert process.returncode == 0, output
-    assert f"job {cancelled} of run@checkpoint-1 was cancelled" in output
-    assert f"job {requeued} of run@checkpoint-1 was requeued" in output
+    assert f"job {cancelled} of run@checkpoint-1 was cancelled" in output, output
+    assert f"job {requeued} of run@checkpoint-1 was requeued" in output, output
     assert "18 model calls" in output and asked_once(project) == 12
     wait_until(lambda: not jobs(), "the jobs to end")
     assert sorted(jobs_of(project, "%T %b")) == ["CANCELLED gres:gpu:1", *["COMPLETED gres:gpu:1"] * 2]
