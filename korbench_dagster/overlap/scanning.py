@@ -5,7 +5,7 @@ import signal
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, suppress
 from dataclasses import fields
@@ -30,7 +30,7 @@ def usable_cores() -> int:
 
 def scan_files(
     index: Index, sizes: Mapping[Path, int], workers: int
-) -> Iterator[tuple[Path, Sightings | KorbenchError]]:
+) -> Generator[tuple[Path, Sightings | KorbenchError]]:
     """Each file as it is finished. One that cannot be read does not stop the others."""
     total = sum(sizes.values())
     if workers == 1 or total < WORTH_PROCESSES:
