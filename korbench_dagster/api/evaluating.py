@@ -17,6 +17,7 @@ from korbench_dagster.api.results import Results
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import write_atomically
 from korbench_dagster.demo import IGNORED
+from korbench_dagster.pipeline.plan import Planner
 from korbench_dagster.project import RESULTS_FOLDER, Cell, Project, root_named
 from korbench_dagster.project.config import CONFIG_NAME, config_of, read_document
 from korbench_dagster.project.evaluations import Entry, read_evaluations, write_evaluations
@@ -210,7 +211,9 @@ def _run(
             raise KorbenchError(f"{source} matches no completely written checkpoint called {model}.")
         cells = [Cell(name, *pair) for name in models for pair in asked]
         results = Results(root, cells, reporter)
-        results.run(track=track)
+        summary = results.run(track=track)
+        if not (summary.evaluated or summary.fresh or summary.waiting):
+            raise KorbenchError(f"Nothing was evaluated: {Planner(project).cell(cells[0]).reason}.")
     except KorbenchError:
         _forget_what_never_began(root, model, asked)
         raise

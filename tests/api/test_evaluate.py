@@ -1,5 +1,7 @@
+import asyncio
 import gc
 import json
+import threading
 from pathlib import Path
 
 import korbench
@@ -89,6 +91,19 @@ def test_a_wrong_argument_is_explained_and_makes_no_project(here, arguments, wor
     assert not (here / "korbench-results").exists()
 
 
-def test_a_glob_that_matches_nothing_is_an_error(here):
+def test_having_nothing_to_evaluate_is_an_error(here, server):
     assert "matches no" in command("eval", "runs/checkpoint-*", "-b", "exam.csv", code=1).stderr
+    unsuited = ("eval", "chat", "--base-url", server.url, "--chat-template", "--protocol", "label", "--quiet")
+    assert "does not support the protocol label" in command(*unsuited, "-b", "exam.csv", code=1).stderr
     assert json.loads(command("status", "--format", "json").stdout) == []
+
+
+def test_it_works_in_a_notebook_s_event_loop_and_on_a_thread_and_leaves_none_behind(here, server):
+    async def cell():
+        before = asyncio.get_running_loop(), set(threading.enumerate())
+        first = korbench.evaluate(api_model(server), "exam.csv", limit=2, quiet=True)
+        left = {thread for thread in threading.enumerate() if "process_request" not in thread.name}
+        assert (asyncio.get_event_loop(), left) == before
+        return first, await asyncio.to_thread(korbench.evaluate, api_model(server), "exam.csv", quiet=True)
+
+    assert [results.last_run.ledger.model_calls for results in asyncio.run(cell())] == [2, 4]
