@@ -8,7 +8,7 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
-from korbench_dagster.results.export.markdown import as_text
+from korbench_dagster.results.display import markdown_text
 from tests.projects import haerae_project
 from tests.report.lab import HOSTILE, ITEM_TEXT
 
@@ -106,7 +106,7 @@ def test_a_model_card_holds_one_model(lab, tmp_path):
 
 
 def test_markdown_shows_markup_as_text():
-    assert as_text("a_b _c_ | <i>\n![x](y)") == r"a_b \_c\_ \| &lt;i&gt; \!\[x\](y)"
+    assert markdown_text("a_b _c_ | <i>\n![x](y)") == r"a_b \_c\_ \| &lt;i&gt; \!\[x\](y)"
 
 
 def test_narrowing_reaches_every_table(lab):
