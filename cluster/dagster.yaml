@@ -1,4 +1,4 @@
-# Runs a project on several machines. Copy this file beside its korbench.yaml; see docs/cluster.md.
+# Runs a project on several machines. Copy this file beside its korbench.yaml; see docs/how-to/cluster.md.
 # The addresses come from the environment: see cluster.env.
 
 storage:

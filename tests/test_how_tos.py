@@ -38,12 +38,12 @@ def run(command, folder, packages):
 @pytest.mark.parametrize(
     ("page", "heading"),
     [
-        ("own-benchmarks.md", "Add a file"),
-        ("own-benchmarks.md", "Build a vocabulary test"),
-        ("own-benchmarks.md", "Ask for loan words or standard terms"),
-        ("declared-benchmarks.md", "Write a declaration"),
-        ("short-answers.md", "Add short-answer questions"),
-        ("judges.md", "Replay saved verdicts"),
+        ("how-to/own-questions.md", "Add a file"),
+        ("how-to/vocabulary.md", "Build a vocabulary test"),
+        ("how-to/vocabulary.md", "Ask for loan words or standard terms"),
+        ("how-to/own-questions.md", "Write a declaration"),
+        ("how-to/own-questions.md", "Add short-answer questions"),
+        ("how-to/saved-verdicts.md", "Replay saved verdicts"),
         ("extending.md", "Add a benchmark type and a back end"),
         ("extending.md", "Ask and score in your own way"),
     ],

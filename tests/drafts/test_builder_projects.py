@@ -197,4 +197,4 @@ def test_people_write_in_the_blank_rows_of_a_sheet(tmp_path):
     ],
 )
 def test_how_to(tmp_path, server, heading, verdicts):
-    assert follow_how_to("building.md", heading, tmp_path, server, verdicts) == 2
+    assert follow_how_to("how-to/building.md", heading, tmp_path, server, verdicts) == 2

@@ -148,7 +148,9 @@ def test_the_how_to(tmp_path):
 
     edit = {"verdict": "edit", "checks": 'keywords:existence {"keywords": ["돌"]}'}
     with ScriptedServer(answer) as server:
-        compared = follow_how_to("drafts.md", "Translate a set", tmp_path, server, {"1": edit, "2": "accept"})
+        compared = follow_how_to(
+            "how-to/drafts.md", "Translate a set", tmp_path, server, {"1": edit, "2": "accept"}
+        )
     assert compared == 2 and (tmp_path / "ko_if/README.md").exists()
 
 
