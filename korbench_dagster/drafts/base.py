@@ -143,6 +143,10 @@ class Draft(ABC, Generic[S]):
     def columns(self, source: Source) -> Sequence[Column]:
         """The fields of this source's items. The first is the `prompt` of the table draft_items."""
 
+    def purpose(self, source: Source) -> str:
+        """What else a verdict is about, such as the language: two blank items can look alike."""
+        return ""
+
     def screen(self, source: Source) -> str | None:
         """Why this source is filtered out, if it is. It gets one rejected item, and no model is asked."""
         return None

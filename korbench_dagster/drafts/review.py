@@ -82,11 +82,25 @@ def standings_of(draft: AnyDraft, drafts: Sequence[Drafted], verdicts: Iterable[
     for verdict in verdicts:
         by_code[verdict.code].append(verdict)
     standings = [_reviewed(draft, drafted, by_code) for drafted in drafts]
-    alive = {s.item.item_id: s for s in standings if s.status != "rejected" and not s.has("unusable")}
-    settled_first = sorted(alive.values(), key=lambda own: (not own.is_vouched_for, not own.rounds_passed))
-    for item_id, finding in draft.check_together([standing.item for standing in settled_first]):
+    usable = [standing for standing in standings if not (standing.has("unusable") or standing.has("filter"))]
+    alive = {standing.item.item_id: standing for standing in usable if not standing.rejection}
+    best_first = sorted(
+        alive.values(), key=lambda s: (not s.is_vouched_for, not s.rounds_passed, s.status == "flagged")
+    )
+    for item_id, finding in draft.check_together([standing.item for standing in best_first]):
         alive[item_id].findings.append(finding)
+    if not draft.settings.reviews:
+        _flag_twins_of_refused(draft, usable)
     return standings
+
+
+def _flag_twins_of_refused(draft: AnyDraft, standings: Sequence[Standing]) -> None:
+    """Where nobody has to read an item, a text that was rejected must not get in as its duplicate."""
+    unread = {own.item.item_id: own for own in standings if own.status == "drafted"}
+    if refused := [own.item for own in standings if own.rejection]:
+        for item_id, finding in draft.check_together([*refused, *(own.item for own in unread.values())]):
+            if item_id in unread:
+                unread[item_id].findings.append(Finding(f"A reviewer rejected its twin. {finding.reason}"))
 
 
 def _reviewed(draft: AnyDraft, drafted: Drafted, by_code: Mapping[str, Sequence[Verdict]]) -> Standing:

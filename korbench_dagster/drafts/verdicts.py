@@ -41,9 +41,9 @@ def tidy(text: str) -> str:
     return compose_hangul(without_controls(text)).replace("\u200b", "").strip()
 
 
-def origin_of(source_text: str, fields: Fields, twins_before: int) -> str:
+def origin_of(source_text: str, purpose: str, fields: Fields, twins_before: int) -> str:
     """Names a draft by its text alone, so that its verdicts follow it to another row, id or draft name."""
-    return _digest([tidy(source_text), _filled(fields), twins_before], 12)
+    return _digest([tidy(source_text), purpose, _filled(fields), twins_before], 12)
 
 
 def code_of(origin: str, fields: Fields, round_number: int) -> str:

@@ -129,8 +129,9 @@ def _all_drafted(
         for number, given in enumerate(written, 1):
             fields = {name: tidy(given.get(name, "")) for name in names}
             item_id = source.key if len(written) == 1 else f"{source.key}-{number}"
-            first = origin_of(source.text, fields, 0)
-            origin, twins[first] = origin_of(source.text, fields, twins[first]), twins[first] + 1
+            shown = source.text, draft.purpose(source), fields
+            first = origin_of(*shown, 0)
+            origin, twins[first] = origin_of(*shown, twins[first]), twins[first] + 1
             item = DraftItem(item_id=item_id, source=source, fields=fields)
             yield Drafted(item=item, origin=origin, problem=problem, **provenance)
 

@@ -163,6 +163,23 @@ def test_filled_forms_and_a_tools_exports_are_read_as_they_are(tmp_path, server)
     }
 
 
+def test_a_rejected_question_does_not_return_as_its_duplicate(tmp_path, server):
+    project = drafted(opinion_project(tmp_path, server, reviews=0))
+    review(project, "kim", "values", **{f"{WAGE}-1": "reject"})
+    now = standings(project, "values")
+    assert [key for key, own in now.items() if own.is_taken] == [f"{RETIRE}-1", f"{PHONE}-1"]
+    assert now[f"{WAGE}-2"].awaits_review
+
+
+def test_a_written_question_keeps_its_row_when_more_are_asked_for(tmp_path):
+    draft = {"type": "knowledge_questions", "path": "hangul.txt", "facts": [1, 2]}
+    project = ProjectFolder(tmp_path, drafts={"exam": draft})
+    project.write("hangul.txt", PASSAGE)
+    review(project, "kim", "exam", **{"hangul:two": {"question": "몇 글자가 줄었는가?", "verdict": "edit"}})
+    draft["questions_each"] = 2
+    assert [key for key, own in standings(project, "exam").items() if own.is_edited] == ["hangul:two-1"]
+
+
 def test_people_write_in_the_blank_rows_of_a_sheet(tmp_path):
     draft = {"type": "knowledge_questions", "path": "hangul.txt", "options": 3, "reviews": 2}
     project = ProjectFolder(

@@ -21,7 +21,7 @@ from tests.drafts.reviewing import (
     write_set,
 )
 from tests.office_files import FORMS, delimited
-from tests.projects import ProjectFolder
+from tests.projects import ProjectFolder, api_model
 from tests.scripted_server import ScriptedServer, chat
 
 FORMULA = '=HYPERLINK("http://127.0.0.1:9/") 질문 — _x0041_ 😀'
@@ -186,3 +186,12 @@ def test_a_further_file_that_someone_changed_is_kept(tmp_path):
     write_files(tmp_path, {"form.csv": [{"q": "b"}], "form.xlsx": [{"q": "b"}]}, written)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["form.csv", "form.kept-1.csv", "form.xlsx"]
     assert (tmp_path / "form.kept-1.csv").read_text() == "answers"
+
+
+def test_a_verdict_on_a_blank_item_stays_with_its_language(project):
+    with ScriptedServer(answer) as server:
+        project.config["models"] = {"gpt": api_model(server)}
+        project.config["drafts"]["ja"] = project.config["drafts"]["ko"] | {"language": "ja"}
+        drafted(project)
+    review(project, blank="reject")
+    assert (statuses(project)["blank"], statuses(project, "ja")["blank"]) == ("rejected", "flagged")

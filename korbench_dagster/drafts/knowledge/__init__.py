@@ -110,6 +110,9 @@ class KnowledgeQuestions(Draft[KnowledgeQuestionSettings]):
         options = [Column(name, width=20) for name in ("answer", *_wrong_names(source))]
         return (Column("question"), *options, *map(Column, _evidence_names(source)))
 
+    def purpose(self, source: Source) -> str:
+        return _TYPES[source.data["facts"]]
+
     def requests(self, source: Source) -> Sequence[Request]:
         settings = self.settings
         if settings.model is None or "own" in source.data:

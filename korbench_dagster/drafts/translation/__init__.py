@@ -103,6 +103,9 @@ class Translation(Draft[TranslationSettings]):
     def columns(self, source: Source) -> Sequence[Column]:
         return self._form(source).columns(source.data)
 
+    def purpose(self, source: Source) -> str:
+        return self.settings.language
+
     def screen(self, source: Source) -> str | None:
         return self._form(source).screen(source.data)
 
