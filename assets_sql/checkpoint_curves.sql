@@ -3,7 +3,7 @@
 --
 -- @@per: benchmark
 -- @@tests: headline
--- @@needs: FROM cells JOIN models USING (model) WHERE step IS NOT NULL
+-- @@needs: FROM leaderboard JOIN models USING (model) WHERE step IS NOT NULL
 -- @previous_model: The family's current checkpoint before this one.
 -- @change: This score minus that one's.
 -- @p_adjusted: The paired test between the two, corrected over all pairs of models as in comparisons.

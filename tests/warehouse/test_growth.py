@@ -137,6 +137,14 @@ def test_the_tables_are_those_of_a_build_from_scratch(project, monkeypatch):
     assert project.value("SELECT count(*) FROM comparisons WHERE benchmark = 'gk'") == 2 * 15 * ROWS_OF_A_PAIR
 
 
+def test_a_change_of_metadata_alone_reaches_the_tables_that_read_it(project):
+    model = project.config["models"]["m1"]
+    project.config["models"]["m1"] = model | {"metadata": model["metadata"] | {"step": 50}}
+    assert published(project).problems == {}
+    points = project.sql("FROM checkpoint_curves WHERE step = 50")
+    assert [(point["model"], point["previous_model"]) for point in points] == [("m1", "m3")] * 3
+
+
 def test_damaged_parts_and_a_damaged_database_are_made_again(project):
     before, views = project.sql("FROM paired_tests"), published(project).views
     for name in ("unadjusted_tests", "leaderboard"):
@@ -160,6 +168,9 @@ def test_the_tables_that_built_in_sql_is_taken_to_read_are_those_that_a_parser_f
     assets = sql_assets(tmp_path)
     for asset in assets.values():
         assert asset.reads == parsed(asset.path).reads, asset.name
+        # Any other table would still be narrowed to the benchmarks of the last query that read it.
+        needs = asset.directives.get("needs", "")
+        assert set(re.findall(r"(?:FROM|JOIN) (\w+)", needs)) <= set(asset.reads), asset.name
     for check in sql_checks():
         ((tree,),) = duckdb.execute("SELECT json_serialize_sql(?)", [check.text]).fetchall()
         assert (
