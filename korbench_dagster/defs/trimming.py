@@ -11,6 +11,7 @@ from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.defs import internals
 from korbench_dagster.defs.instance import fail_dead_runs, open_instance
 from korbench_dagster.defs.internals import AssetEvent
+from korbench_dagster.defs.one_machine import only_machine_of
 from korbench_dagster.project import Project
 
 _BACKFILL_TAG = "dagster/backfill"
@@ -28,7 +29,7 @@ def trim_history(project: Project, models: Collection[str], *, dry_run: bool = F
     """Keeps each run that is unfinished, or has the last word on an asset, a check or a cell of `models`."""
     home = project.store.folder / "dagster"
     before = _size_of(home)
-    with open_instance(project) as instance:
+    with only_machine_of(project), open_instance(project) as instance:
         if not (
             internals.has_own_storage(instance) and Path(instance.root_directory).resolve() == home.resolve()
         ):

@@ -9,9 +9,11 @@ import pytest
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import WorkspaceFileTarget
 
+from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.defs import one_machine
 from korbench_dagster.defs.one_machine import only_machine_of
 from korbench_dagster.defs.queueing import LaneCoordinator
+from korbench_dagster.defs.trimming import trim_history
 from korbench_dagster.project import Project
 from tests.projects import haerae_project
 
@@ -63,6 +65,8 @@ def test_a_second_machine_is_kept_from_a_sqlite_history(tmp_path, monkeypatch):
     with only_machine_of(project), only_machine_of(project):
         monkeypatch.setattr(one_machine, "_this_machine", lambda: "another")
         assert f"running this project on {socket.gethostname()}" in folder.run(code=1).stderr
+        with pytest.raises(KorbenchError, match="two machines at once"):
+            trim_history(project, ())
         folder.write("dagster.yaml", "storage: {postgres: {}}")
         with only_machine_of(project):
             (tmp_path / "dagster.yaml").unlink()
