@@ -31,6 +31,7 @@ _WIDE_MARKS = {
 _CONTROLS = bytes([*range(8), *range(14, 27)])
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 _ESCAPE = re.compile(r"(\\(?:u[0-9a-fA-F]{4}|[\\/bfnrt]))|\\")
+_FIELD_NAME = re.compile(r'"\w{1,30}+":')
 _CUT_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{0,3})?\Z")
 _MOST_ROWS = 1024  # at once, since a Parquet file's sizes say little of a column with a dictionary
 _FIX = "Name only files of text, JSON Lines or Parquet, which may be compressed with gzip, zstd, bzip2 or xz."
@@ -57,7 +58,8 @@ class Block:
 
 def _unescaped(text: str) -> str:
     """JSON is read as one long string. So no field needs naming, and a line may be huge or malformed."""
-    text = text.replace("\n", _RECORD)
+    # A field's name would cut a short question from its options.
+    text = _FIELD_NAME.sub("", text).replace("\n", _RECORD)
     if "\\" not in text:
         return text
     text = text.replace('\\"', "\\b").replace('"', _QUOTE)

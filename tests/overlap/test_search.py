@@ -112,6 +112,13 @@ def test_a_short_question_counts_with_its_options_and_a_passage_for_all_its_ques
     assert not any(1 in target.owners for target in build_index(questions)[1])
 
 
+@pytest.mark.parametrize("fields", [{"choices": OPTIONS}, dict(zip("ABC", OPTIONS, strict=True))])
+def test_the_names_of_json_fields_hide_no_short_question(search, fields):
+    questions = [asked("장에서 판 것은?"), asked('{"name": "보부상", "goods": "소금"} 꼴로 답하라')]
+    rows = [{"question": questions[0].question, **fields}, {"text": questions[1].question}]
+    assert flagged(search("\n".join(map(json.dumps, rows)), questions, "a.jsonl")) == [0, 1]
+
+
 def as_parquet(rows, **options):
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(rows) if isinstance(rows, list) else rows, sink, **options)
