@@ -24,7 +24,9 @@ _INCIDENTAL = {
     *("metadata", "evaluate", "device", "device_map", "gpus", "batch_tokens", "batch_size", "cache_tokens"),
     *("engine", "executable", "concurrency", "timeout", "startup_timeout", "api_key_env", "max_retries"),
     *("requests_per_minute", "tokens_per_minute", "prices", "max_cost", "batch", "step_pattern"),
+    "replicas",
 }
+_LASTING = ("metadata", "api_key_env", "prices", "max_cost", "requests_per_minute", "tokens_per_minute")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
@@ -38,30 +40,46 @@ class Entries:
     notes: list[str] = field(default_factory=list)  # what was decided on the user's behalf
 
     def add_model(self, source: Source, settings: Entry, name: str | None = None) -> str:
-        """An entry that is given a `name` replaces the one of that name."""
-        known = self.added.models | self.written.models
+        """An entry that is given a `name` replaces the one of that name, with its cells."""
         given = _plain(source) if isinstance(source, Mapping) else {"model": os.fspath(source)}
-        name, text = name or given.pop("name", None), str(given.get("model") or given.get("path") or "")
-        own = compose_hangul(text).partition("@")[0]
+        own_name, text = given.pop("name", None), str(given.get("model") or given.get("path") or "")
+        name, own = name or own_name, compose_hangul(text).partition("@")[0]
         is_new_source = isinstance(source, Mapping) or {"base_url", "preset"} & settings.keys()
-        if not is_new_source and (own in self.written.models or (own in known and not _exists(text))):
+        if not is_new_source and (known := self._model_called(own, text)) is not None:
             if not settings and name in (None, own):
                 return compose_hangul(text)
             if "@" in text:
                 raise KorbenchError(f"To give {text} another name or other settings, name its folder.")
-            entry, names = known[own] | self._with_paths(_plain(settings)), [own]
+            entry, names = known | self._with_paths(_plain(settings)), [own]
             entry.pop("evaluate", None)
         else:
             entry = self._model_entry(given | _plain(settings))
             names = _names_for_model(text or str(entry["backend"]))
         read_model(name or names[0], entry)
         name = self._name_for_model(entry, names) if name is None else compose_hangul(name)
-        if name not in self.written.models:
-            is_only_judge = "evaluate" in entry and name in self.added.cells
-            self.added.models[name] = {k: v for k, v in entry.items() if k != "evaluate" or not is_only_judge}
-        elif read_model(name, self.written.models[name]) != read_model(name, entry):
-            raise KorbenchError(f"{CONFIG_NAME} has another model called '{name}'. Choose another name.")
+        if name in self.written.models:
+            if read_model(name, self.written.models[name]) != read_model(name, entry):
+                raise KorbenchError(f"{CONFIG_NAME} has another model called '{name}'. Choose another name.")
+            return name
+        before = self.added.models.get(name)
+        if before and _essence(before) != _essence(entry):
+            self.added.cells.pop(name, None)
+        elif before:  # Its key's name and its cap on spending stay, and so does its place on the leaderboard.
+            kept = {key: value for key, value in before.items() if key in _LASTING}
+            entry = kept | {key: value for key, value in entry.items() if key != "evaluate" or key in before}
+        self.added.models[name] = entry
         return name
+
+    def _model_called(self, name: str, text: str) -> Entry | None:
+        """A folder or a Hub name means itself, whatever settings it was once evaluated with."""
+        if name in self.written.models:
+            return dict(self.written.models[name])
+        entry = self.added.models.get(name)
+        if entry is None or _exists(text) or (entry.get("model") == text and entry["backend"] != "openai"):
+            return None
+        listed = ", ".join(f"{key}: {value}" for key, value in entry.items() if key not in _INCIDENTAL)
+        self.notes.append(f"{name} is the project's model with {listed}.")
+        return entry
 
     def add_benchmarks(
         self, source: Source, settings: Entry, model: str, judge: str | None
@@ -97,17 +115,11 @@ class Entries:
         return self._with_paths(given)
 
     def _name_for_model(self, entry: Entry, names: list[str]) -> str:
-        def essence(own: Entry) -> Entry:
-            settings = vars(read_model("", own))
-            return {key: value for key, value in settings.items() if key not in _INCIDENTAL}
-
         for name, own in self.written.models.items():
             if read_model(name, own) == read_model(name, entry):
                 return name
         for name, own in self.added.models.items():
-            if name not in self.written.models and essence(own) == essence(entry):
-                if "metadata" in own:
-                    entry.setdefault("metadata", own["metadata"])
+            if name not in self.written.models and _essence(own) == _essence(entry):
                 return name
         name = _unused(names, "-", {*self.written.models, *self.added.models}, str.lower)
         if name != names[0]:
@@ -214,6 +226,10 @@ class Entries:
                 is_near = path.is_relative_to(self.root.parent)
                 stored[key] = os.path.relpath(path, self.root) if is_near else str(path)
         return stored
+
+
+def _essence(entry: Entry) -> Entry:
+    return {key: value for key, value in vars(read_model("", entry)).items() if key not in _INCIDENTAL}
 
 
 def _exists(text: str) -> bool:

@@ -35,7 +35,7 @@ _EMPTY_CONFIG = """\
 models: {}
 benchmarks: {}
 """
-_FIXED_BY_LOADING = ("backend", "revision", "adapter", "dtype", "device", "device_map", "gpus")
+_FIXED_BY_LOADING = ("backend", "revision", "adapter", "dtype", "device", "device_map", "gpus", "replicas")
 
 
 def evaluate(
@@ -79,12 +79,6 @@ def evaluate(
         KorbenchError: An argument is wrong.
     """
     root, reporter = root_named(project, RESULTS_FOLDER), reporter or LineReporter(quiet=quiet)
-    sources = [benchmarks] if isinstance(benchmarks, str | os.PathLike | Mapping) else list(benchmarks)
-    if not sources:
-        raise KorbenchError("Name at least one benchmark. `korbench benchmarks` lists them.")
-    read_trackers(dict.fromkeys([track] if isinstance(track, str) else track))
-    common = dict(benchmark_settings or {}) | ({} if limit is None else {"limit": limit})
-    counts = [shots] if isinstance(shots, int) else list(shots or ())
     with left_as_it_was(), ExitStack() as lent:
         if not isinstance(model, str | os.PathLike | Mapping):
             model, settings = lent.enter_context(_loaded(model, tokenizer, settings, reporter)), {}
@@ -92,18 +86,55 @@ def evaluate(
             settings["tokenizer"] = _tokenizer_folder(tokenizer, root)
         with editing(root) as entries:
             entry = entries.add_model(model, settings, name)
-            grader = judge and entries.add_model(*_as_judge(judge, entries))
-            asked = {
-                (benchmark, count): None
-                for source in sources
-                for benchmark, usual in entries.add_benchmarks(source, common, entry, grader or None)
-                for count in counts or usual
-            }
-            is_built_in = len(sources) == 1 and isinstance(sources[0], str) and sources[0] in BUILT_IN
-            _record(entries, entry, list(asked), suite, str(sources[0]) if is_built_in else None)
+            asked = add_cells(
+                entries, entry, benchmarks, shots, limit, benchmark_settings, judge, suite, track
+            )
         for note in entries.notes:
             reporter.log(note)
-        return _run(root, entry, list(asked), reporter, track)
+        return _run(root, entry, asked, reporter, track)
+
+
+def add_cells(
+    entries: Entries,
+    model: str,
+    benchmarks: Source | Sequence[Source],
+    shots: int | Sequence[int] | None = None,
+    limit: int | None = None,
+    benchmark_settings: Mapping[str, Any] | None = None,
+    judge: Source | None = None,
+    suite: str | None = None,
+    track: str | Sequence[str] = (),
+) -> list[tuple[str, int]]:
+    """Checks these arguments of `evaluate`, and returns each benchmark and shot count that they ask for."""
+    sources = [benchmarks] if isinstance(benchmarks, str | os.PathLike | Mapping) else list(benchmarks)
+    if not sources:
+        raise KorbenchError("Name at least one benchmark. `korbench benchmarks` lists them.")
+    read_trackers(dict.fromkeys([track] if isinstance(track, str) else track))
+    common = dict(benchmark_settings or {}) | ({} if limit is None else {"limit": limit})
+    counts = [shots] if isinstance(shots, int) else list(shots or ())
+    grader = entries.add_model(*_as_judge(judge, entries)) if judge else None
+    asked = [
+        (benchmark, count)
+        for source in sources
+        for benchmark, usual in entries.add_benchmarks(source, common, model, grader)
+        for count in counts or usual
+    ]
+    asked = list(dict.fromkeys(asked))
+    _record(entries, model, asked)
+    if suite is not None:
+        _record_suite(entries, compose_hangul(suite), asked)
+    elif len(sources) == 1 and (built_in := str(sources[0])) in BUILT_IN:
+        members = [name for member in entries.added.suites.get(built_in, ()) for name in member]
+        # One model's trial must not change what the suite means for the others.
+        is_shared = any(entries.added.models_on(name) - {model} for name in members)
+        if not (is_shared or built_in in entries.written.suites):
+            _record_suite(entries, built_in, asked)
+    return asked
+
+
+def refuse_settings_of_loading(settings: Entry) -> None:
+    for key in settings.keys() & _FIXED_BY_LOADING:
+        raise KorbenchError(f"A loaded model is evaluated as it is, where it is. Leave out `{key}`.")
 
 
 OWN_ARGUMENTS = frozenset(inspect.signature(evaluate).parameters)  # Any other is a setting of the model.
@@ -140,12 +171,11 @@ def _loaded(model: Any, tokenizer: Any, settings: Entry, reporter: Reporter) -> 
     from korbench_dagster.backends.transformers.loaded import lending
 
     borrowed = Borrowed(model, tokenizer)
-    for key in settings.keys() & _FIXED_BY_LOADING:
-        raise KorbenchError(f"A loaded model is evaluated as it is, where it is. Leave out `{key}`.")
+    refuse_settings_of_loading(settings)
     if borrowed.has_own_hooks:
         reporter.warn("This model has forward hooks. They are not run: the scores are of its weights alone.")
     digests = {"weights_digest": borrowed.weights_digest(), "tokenizer_digest": borrowed.tokenizer_digest()}
-    with lending(*digests.values(), lend=borrowed.twins):
+    with lending(**digests, lend=borrowed.twins):
         own = {
             "backend": "loaded",
             "model": Path(borrowed.name).name or borrowed.kind,
@@ -173,9 +203,7 @@ def _as_judge(judge: Source, entries: Entries) -> tuple[Source, Entry]:
     return judge, {} if is_known else {"evaluate": False}
 
 
-def _record(
-    entries: Entries, model: str, asked: Sequence[tuple[str, int]], suite: str | None, built_in: str | None
-) -> None:
+def _record(entries: Entries, model: str, asked: Sequence[tuple[str, int]]) -> None:
     written, added = entries.written, entries.added
     if (written.models.get(model.partition("@")[0]) or {}).get("evaluate") is False:
         raise KorbenchError(f"{CONFIG_NAME} sets `evaluate: false` for {model}. Remove that to evaluate it.")
@@ -189,15 +217,13 @@ def _record(
         if count not in usual.get(benchmark, ()):
             counts = added.cells.setdefault(model, {}).setdefault(benchmark, [])
             counts[:] = sorted({*counts, count})
-    if suite is not None and compose_hangul(suite) in (
-        *written.suites,
-        *written.benchmarks,
-        *added.benchmarks,
-    ):
-        raise KorbenchError(f"The project has a suite or a benchmark called '{suite}'. Choose another name.")
-    if (suite := suite or built_in) and suite not in written.suites:
-        added.suites[compose_hangul(suite)] = [{benchmark: count} for benchmark, count in asked]
-        config_of(replace(written, suites={suite: added.suites[compose_hangul(suite)]}), added, entries.root)
+
+
+def _record_suite(entries: Entries, name: str, asked: Sequence[tuple[str, int]]) -> None:
+    written, added = entries.written, entries.added
+    if name in (*written.suites, *written.benchmarks, *added.benchmarks):
+        raise KorbenchError(f"The project has a suite or a benchmark called '{name}'. Choose another name.")
+    added.suites[name] = [{benchmark: count} for benchmark, count in asked]
 
 
 def _run(

@@ -17,6 +17,7 @@ from korbench_dagster.pipeline.plan import CellPlan, Planner
 from korbench_dagster.project import Cell, Project, find_root
 from korbench_dagster.project.config import require_project
 from korbench_dagster.project.filters import cells_named, model_named
+from korbench_dagster.readers import compose_hangul
 from korbench_dagster.results import comparison, gate
 from korbench_dagster.results.board import Leaderboard
 from korbench_dagster.results.display import Panel, Shown
@@ -123,7 +124,7 @@ class Results(Shown):
         with left_as_it_was():
             project = Project(self.root)
             cells = self._selected(project, models, benchmarks, shots)
-            is_all = not (self._cells or any(map(_listed, (models, benchmarks, shots))))
+            is_all = shots == () and not (self._cells or models or benchmarks)
             summary = running.run(project, cells, self._reporter, every_draft=is_all, track=_listed(track))
             self.last_run = summary
         if not summary.succeeded:
@@ -182,7 +183,7 @@ def open(
 
 
 def _listed(given: T | Sequence[T]) -> list[T]:
-    return [given] if isinstance(given, str | int) else list(given or ())  # type: ignore[list-item]
+    return [given] if isinstance(given, str | int) else list(given or ())
 
 
 def _pairs(
@@ -195,10 +196,17 @@ def _pairs(
         raise KorbenchError(
             "Name two different models. The table shot_effects compares a model's shot counts."
         )
-    # What is asked for by name must be there, even if only other models have it.
-    wanted = cells_named(project, (), _listed(benchmarks), _listed(shots))
-    places = {cell[1:] for cell in wanted if cell.model in names}
-    held = {benchmark for benchmark, _ in places}
-    places |= {cell[1:] for cell in wanted if benchmarks and cell.benchmark not in held}
+    named, counts = list(map(compose_hangul, _listed(benchmarks))), _listed(shots)
+    places = {cell[1:] for cell in cells_named(project, names, named, counts)}
+    # What is asked for by name must be there, whether or not some other model has it.
+    for name in named:
+        if name in project.config.suites:
+            places |= {
+                member for member in project.config.suites[name] if not counts or member.shots in counts
+            }
+        elif all(benchmark != name for benchmark, _ in places):
+            places.add((name, (counts or project.config.shots[name])[0]))
+    for count in set(counts) - {count for _, count in places}:
+        places |= {(benchmark, count) for benchmark, _ in places}
     plans = [(planner.cell(Cell(names[0], *at)), planner.cell(Cell(names[1], *at))) for at in sorted(places)]
     return names, plans

@@ -4,21 +4,26 @@ import inspect
 import os
 import re
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from korbench_dagster.api.entries import Entries, Source
-from korbench_dagster.api.evaluating import OWN_ARGUMENTS, evaluate
+from korbench_dagster.api.evaluating import (
+    OWN_ARGUMENTS,
+    add_cells,
+    editing,
+    evaluate,
+    refuse_settings_of_loading,
+)
 from korbench_dagster.api.reporter import LineReporter
 from korbench_dagster.api.results import EvaluationError, Results
 from korbench_dagster.backends.transformers.borrowing import is_sharded, tokenizer_from
-from korbench_dagster.core.errors import KorbenchError, explain
+from korbench_dagster.core.errors import explain
 from korbench_dagster.project import RESULTS_FOLDER, root_named
-from korbench_dagster.project.config import read_document, read_model
-from korbench_dagster.project.evaluations import read_evaluations
+from korbench_dagster.project.config import config_of, read_document
+from korbench_dagster.project.evaluations import Evaluations, read_evaluations
 from korbench_dagster.results.trackers import values_of
 
 
@@ -58,9 +63,9 @@ class KorbenchCallback(TrainerCallback):
         self._tokenizer = tokenizer_from(
             getattr(objects["model"], "name_or_path", None) if own is None else own
         )
-        entries = Entries(self._root, read_document(self._root), read_evaluations(self._root))
-        self.family = self._family_among(entries, args, is_resumed=state.global_step > 0)
-        self._rehearse(entries)
+        self._rehearse(is_loaded=not is_sharded(objects["model"]))
+        with editing(self._root) as entries:
+            self.family = self._reserve_family(entries.added, args, is_resumed=state.global_step > 0)
         if args.save_strategy == "no":
             self._reporter.warn("Nothing will be evaluated, since `save_strategy` is 'no'.")
 
@@ -73,12 +78,10 @@ class KorbenchCallback(TrainerCallback):
         if is_sharded(model):  # Asking it would need the other processes.
             model = Path(args.output_dir or ".") / f"checkpoint-{step}"
         options["metadata"] = options.get("metadata", {}) | {"family": self.family, "step": step}
-        place = {"project": self._root, "name": f"{self.family}-step-{step}", "reporter": self._reporter}
+        options |= {"project": self._root, "name": f"{self.family}-step-{step}", "reporter": self._reporter}
         try:
             try:
-                self.results = evaluate(
-                    model, self._benchmarks, tokenizer=self._tokenizer, **place, **options
-                )
+                self.results = evaluate(model, self._benchmarks, tokenizer=self._tokenizer, **options)
             except EvaluationError as error:  # It has been reported.
                 self.results = error.results
             scores = {
@@ -90,28 +93,31 @@ class KorbenchCallback(TrainerCallback):
         if scores and (trainer := _calling_trainer()):
             trainer.log(scores)
 
-    def _family_among(self, entries: Entries, args: TrainingArguments, *, is_resumed: bool) -> str:
-        """A training that starts afresh gets a curve of its own, and a resumed one goes on with the last."""
-        named = self._name or Path(args.run_name or args.output_dir or ".").resolve().name
+    def _reserve_family(self, added: Evaluations, args: TrainingArguments, *, is_resumed: bool) -> str:
+        """A training that starts afresh gets a curve of its own, and a resumed one goes on with its own."""
+        folder = Path(args.output_dir or ".").resolve()
+        named = self._name or Path(args.run_name or folder).name
         base = re.sub(r"[^\w.=+-]+|\.{2,}", "-", named)[:44].strip(".=+-") or "run"
-        taken = {entry.get("metadata", {}).get("family") for entry in entries.added.models.values()}
-        last = base
-        for family in (base if number == 1 else f"{base}-{number}" for number in count(1)):
-            if family not in taken:
-                break
-            last = family
-        return last if is_resumed else family
+        begun = {entry.get("metadata", {}).get("family") for entry in added.models.values()}
+        families = [base, *(f"{base}-{n}" for n in range(2, len(begun) + len(added.trainings) + 2))]
+        own = [family for family in families if added.trainings.get(family) == str(folder)]
+        if own and (is_resumed or own[-1] not in begun):
+            return own[-1]
+        family = next(family for family in families if family not in {*begun, *added.trainings})
+        added.trainings[family] = str(folder)
+        return family
 
-    def _rehearse(self, entries: Entries) -> None:
+    def _rehearse(self, *, is_loaded: bool) -> None:
         """Makes the entries in memory, so that a slip is found before the first save."""
-        options, given = self._options, self._benchmarks
-        settings = {key: value for key, value in options.items() if key not in OWN_ARGUMENTS}
-        read_model(self.family, {"backend": "transformers", "model": self.family} | settings)
-        common = dict(options.get("benchmark_settings") or {}) | {"limit": options.get("limit")}
-        judge = "judge" if options.get("judge") else None
-        sources = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
-        if not [name for source in sources for name in entries.add_benchmarks(source, common, "", judge)]:
-            raise KorbenchError("Name at least one benchmark. `korbench benchmarks` lists them.")
+        entries = Entries(self._root, read_document(self._root), read_evaluations(self._root))
+        settings = {key: value for key, value in self._options.items() if key not in OWN_ARGUMENTS}
+        if is_loaded:
+            refuse_settings_of_loading(settings)
+        model = entries.add_model({"model": "rehearsal"}, settings)
+        add_cells(
+            entries, model, self._benchmarks, **{k: v for k, v in self._options.items() if k not in settings}
+        )
+        config_of(entries.written, entries.added, self._root)
 
 
 def _calling_trainer() -> Trainer | None:

@@ -140,7 +140,7 @@ class EventLog(_Database, ConsolidatedSqliteEventLogStorage):
         return any(column["name"] == column_name for column in self._schema.get_columns("asset_keys"))
 
     def upgrade(self) -> None:
-        super().upgrade()
+        super().upgrade()  # type: ignore[no-untyped-call]
         self._schema.clear_cache()
 
     # The parent class watches the database file, which an open write-ahead log leaves unchanged.

@@ -66,7 +66,7 @@ def find_root(given: Path | None = None) -> Path:
     return root_named(given, RESULTS_FOLDER if is_evaluated_here else Path())
 
 
-def root_named(given: Path | str | None, default: Path) -> Path:
+def root_named(given: str | os.PathLike[str] | None, default: Path) -> Path:
     return Path(given or os.environ.get("KORBENCH_PROJECT") or default).expanduser().resolve()
 
 

@@ -29,6 +29,7 @@ class Evaluations(Settings):
     benchmarks: dict[str, Entry] = field(default_factory=dict)
     suites: dict[str, Any] = field(default_factory=dict)
     cells: dict[str, dict[str, list[int]]] = field(default_factory=dict)  # model -> benchmark -> shots
+    trainings: dict[str, str] = field(default_factory=dict)  # a callback's curve -> its output folder
 
     def models_on(self, benchmark: str) -> set[str]:
         return {model for model, own in self.cells.items() if own.get(benchmark)}

@@ -134,7 +134,8 @@ def decide(
 ) -> Gate:
     found, problems = [], []
     for new, old in pairs:
-        if new.state == old.state == "not applicable":
+        is_asked = any(plan.cell.shots in planner.project.shots_of(*plan.cell[:2]) for plan in (new, old))
+        if is_asked and new.state == old.state == "not applicable":
             continue
         outcome = (
             obstacle(new, old) or _gap_in(new) or _gap_in(old) or _test(planner, connection, new, old, margin)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from korbench_dagster.api.entries import Entries
+from korbench_dagster.api.evaluating import add_cells
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.project.config import Document
 from korbench_dagster.project.evaluations import Evaluations
@@ -129,3 +130,28 @@ def test_a_trial_gives_way_to_the_whole_benchmark_only_where_nothing_is_lost(ent
 def test_a_wrong_benchmark_is_refused(entries, source, words):
     with pytest.raises(KorbenchError, match=words):
         added(entries, source)
+
+
+def test_a_hub_name_inherits_no_earlier_settings_and_a_replaced_model_no_cells(entries):
+    assert entries.add_model("gpt2", {"revision": "old"}) == "gpt2"
+    assert "revision" not in entries.added.models[entries.add_model("gpt2", {})]
+    add_cells(entries, entries.add_model({"model": "gpt2", "name": "a"}, {}, "candidate"), "haerae")
+    add_cells(entries, entries.add_model("org/next", {}, "candidate"), "click", shots=0)
+    assert entries.added.cells["candidate"] == {"click": [0]}
+
+
+def test_a_model_that_also_judges_keeps_its_key_its_cap_and_its_results(entries):
+    paid = {"base_url": URL, "api_key_env": "MY_KEY", "max_cost": 5, "prices": {"input": 1, "output": 1}}
+    add_cells(entries, entries.add_model("big", paid), "haerae")
+    before = dict(entries.added.models["big"])
+    add_cells(
+        entries, entries.add_model("org/small", {}), "logickor", judge={"model": "big", "base_url": URL}
+    )
+    assert entries.added.models["big"] == before and entries.added.benchmarks["logickor"]["judge"] == "big"
+
+
+def test_one_model_s_trial_leaves_the_built_in_suite_to_the_others(entries):
+    add_cells(entries, entries.add_model("org/old", {}), "korean_card", shots=0)
+    before = list(entries.added.suites["korean_card"])
+    add_cells(entries, entries.add_model("org/other", {}), "korean_card", shots=0, limit=5)
+    assert entries.added.suites["korean_card"] == before and {"haerae": 0} in before

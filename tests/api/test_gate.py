@@ -82,6 +82,10 @@ def test_it_never_passes_or_fails_on_a_result_that_is_stale_missing_or_incomplet
     write_replies(project, "other0", range(100), asked=range(90))
     build(project)
     assert "10 replies are missing" in undecided("old", "--against", "other0")
+    project.write("korbench.eval.yaml", "cells: {other1: {easy: [1]}}")  # Only a third model has that.
+    assert "easy, 1-shot: old has no result" in undecided(
+        "old", "--against", "new", "-b", "easy", "-s", 0, "-s", 1
+    )
     assert "Did you mean 'new'?" in undecided("neww", "--against", "old")
     assert "give 0.01" in undecided("new", "--against", "old", "--margin", 1)
 

@@ -1,7 +1,7 @@
 import korbench
 import pytest
 import torch
-from transformers import Trainer, TrainerControl, TrainerState, TrainingArguments
+from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from tests.tiny_models import tiny_model, tiny_tokenizer
 
@@ -38,22 +38,40 @@ def test_training_is_the_same_with_the_callback_and_leaves_a_curve(here, monkeyp
     logged = mlflow.MlflowClient().get_metric_history(mlflow.last_active_run().info.run_id, KEY)
     assert [(point.step, point.value) for point in logged] == curve
 
-    # Another training in the same folder gets a curve of its own, and a resumed one goes on with its own.
-    for step, family in ((0, "sft-2"), (2, "sft")):
-        callback = korbench.KorbenchCallback("exam.csv")
+    def family_of(folder, step):
+        callback, args = korbench.KorbenchCallback("exam.csv"), trainer_with(output_dir=folder).args
         objects = {"model": watched.model, "processing_class": watched.processing_class}
-        callback.on_train_begin(watched.args, TrainerState(global_step=step), TrainerControl(), **objects)
-        assert callback.family == family
+        callback.on_train_begin(args, TrainerState(global_step=step), TrainerControl(), **objects)
+        return callback.family
+
+    # No training writes into another's curve, even before either has saved, and a resumed one finds its own.
+    starts = (("a/sft", 0), ("b/sft", 0), ("sft", 2), ("a/sft", 2), ("sft", 0))
+    assert [family_of(*start) for start in starts] == ["sft-2", "sft-3", "sft", "sft-2", "sft-4"]
 
 
-def test_a_slip_is_refused_at_the_start_and_a_later_failure_stops_no_training(here, capsys):
-    slipped = trainer_with(korbench.KorbenchCallback("haeare"))
-    with pytest.raises(korbench.KorbenchError, match="Did you mean 'haerae'"):
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"benchmarks": "haeare"}, "Did you mean 'haerae'"),
+        ({"dtype": "bfloat16"}, "Leave out `dtype`"),
+        ({"temprature": 1}, "Did you mean 'temperature'"),
+        ({"track": "mlfow"}, "Did you mean 'mlflow'"),
+        ({"shots": -1}, "from 0 up"),
+    ],
+)
+def test_a_slip_is_refused_at_the_start(here, options, words):
+    slipped = trainer_with(korbench.KorbenchCallback(**{"benchmarks": "exam.csv"} | options))
+    with pytest.raises(korbench.KorbenchError, match=words):
         slipped.train()
     assert slipped.state.global_step == 0
 
-    (here / "korbench-results").write_text("in the way", encoding="utf-8")
-    unlucky = trainer_with(korbench.KorbenchCallback("exam.csv"))
+
+def test_a_later_failure_stops_no_training(here, capsys):
+    class Accident(TrainerCallback):
+        def on_step_end(self, *_, **__):
+            (here / "exam.csv").unlink(missing_ok=True)
+
+    unlucky = trainer_with(korbench.KorbenchCallback("exam.csv"), Accident())
     unlucky.train()
     assert unlucky.state.global_step == 4 and "Step 2 was not evaluated" in capsys.readouterr().err
 

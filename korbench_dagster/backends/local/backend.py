@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
-from korbench_dagster.backends.base import Backend, Identity, Workspace
+from korbench_dagster.backends.base import Backend, Identity, Lane, Workspace
 from korbench_dagster.backends.local import checkpoints
 from korbench_dagster.backends.local.checkpoints import Checkpoint, Parts
 from korbench_dagster.backends.local.devices import gpu_count
@@ -25,7 +25,7 @@ C = TypeVar("C", bound=CheckpointSettings)
 
 
 class CheckpointBackend(Backend[C]):
-    lane = "gpu"
+    lane: ClassVar[Lane] = "gpu"
     engine_version: ClassVar[int]  # Raise it when a fix changes what models answer.
     _gone: dict[str, Any] | None = None  # the memento of a deleted checkpoint
 

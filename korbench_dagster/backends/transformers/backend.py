@@ -1,9 +1,9 @@
 """The `transformers` back end."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from korbench_dagster.backends.base import Job
+from korbench_dagster.backends.base import Job, ModelSettings
 from korbench_dagster.backends.local.backend import CheckpointBackend
 from korbench_dagster.backends.placement import Needs
 from korbench_dagster.backends.replies import with_thinking_apart
@@ -19,7 +19,7 @@ ENGINE_VERSION = 1
 
 
 class TransformersBackend(CheckpointBackend[TransformersSettings]):
-    settings_type = TransformersSettings
+    settings_type: ClassVar[type[ModelSettings]] = TransformersSettings
     engine_version = ENGINE_VERSION
     _runner: "Runner | None" = None
 

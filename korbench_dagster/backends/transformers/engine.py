@@ -37,14 +37,17 @@ class Engine:
         batch_size: int | None = None,
         held_tokens: int | None = None,
         plain: bool = False,
+        is_lent: bool = False,
         log: Callable[[str], None] = logger.info,
     ) -> None:
         self.model = model
         self.log = log
         if not plain and model.device.type == "cpu":
             # State-space and T5 layers read their weights directly, which would unpack them on every call.
-            cpu_kernels.adopt(model, pack=why_unsupported(model) is None)
-            keep_freed_memory()
+            # A lent model's owner keeps the unpacked weights, and the process is theirs to tune.
+            cpu_kernels.adopt(model, pack=why_unsupported(model) is None and not is_lent)
+            if not is_lent:
+                keep_freed_memory()
         self.budget = size_budget(model, batch_tokens, batch_size, held_tokens)
         self._plain = plain
         self._shareable_length = _shareable_length(model.config.get_text_config())

@@ -48,6 +48,7 @@ class Runner:
             batch_size=settings.batch_size,
             held_tokens=settings.cache_tokens,
             plain=settings.engine == "plain",
+            is_lent=lent is not None,
         )
         self._decoding = Decoding(
             self.prompter.end_tokens,
