@@ -132,6 +132,12 @@ class Draft(ABC, Generic[S]):
         named = {"path": self.settings.path, **settings_that(self.settings, name="file")}
         return [name for name, value in named.items() if value is not None]
 
+    def keep_choices(self) -> None:
+        """Called as drafting starts, to write down what `sources` must choose alike from now on.
+
+        `sources` itself writes nothing, since commands that only look call it too.
+        """
+
     @abstractmethod
     def sources(self) -> Sequence[Source]:
         """Reads its files, passing `options=self.settings` to `read_table`. Raises KorbenchError.

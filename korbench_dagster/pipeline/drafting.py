@@ -72,6 +72,7 @@ def write_drafts(work: "Work", step: "Step") -> Result[DraftFacts]:
     import pyarrow as pa
 
     project, draft, model = work.project, step.draft, step.draft.settings.model
+    draft.keep_choices()
     orders, caveats = orders_of(project, draft), list[str]()
     if not source_versions(project, draft).items() <= step.inputs.items():
         raise KorbenchError(f"The sources of {draft.name} changed while they were being read. Run again.")

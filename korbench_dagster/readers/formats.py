@@ -89,15 +89,19 @@ def table_names(names: Iterable[str]) -> list[str]:
     ]
 
 
-def sheets_below(folder: Path, *further_suffixes: str) -> list[Path]:
+def sheet_names(names: Iterable[str], *further_suffixes: str) -> list[str]:
     """What people may have filled in, without hidden files and Excel's lock files."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in (*TABLE_SUFFIXES, *_OTHER_SHEETS, *further_suffixes)
-        and not any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
-        and path.is_file()
-    )
+    return [
+        name
+        for name in names
+        if PurePosixPath(name).suffix.lower() in (*TABLE_SUFFIXES, *_OTHER_SHEETS, *further_suffixes)
+        and not any(part.startswith((".", "~$", "__MACOSX")) for part in PurePosixPath(name).parts)
+    ]
+
+
+def sheets_below(folder: Path, *further_suffixes: str) -> list[Path]:
+    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return sorted(folder / name for name in sheet_names(names, *further_suffixes))
 
 
 def find_by_stem(names: Iterable[str], stem: str) -> str | None:

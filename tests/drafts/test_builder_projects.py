@@ -163,6 +163,28 @@ def test_filled_forms_and_a_tools_exports_are_read_as_they_are(tmp_path, server)
     }
 
 
+def test_no_answer_is_dropped_without_a_word(tmp_path, server):
+    project = drafted(opinion_project(tmp_path, server, reviews=0))
+    former, tables = "정년은 없애야 한다.", {}
+    for _, lines, name, group, choices in people(project):
+        header = ["participant", "age", "time of answering", former, *(line["text"] for line in lines)]
+        tables.setdefault(group, [header]).append([name, group, "09:30", 5, *choices])
+    project.write("panel/responses.csv", delimited(tables["young"]))
+    project.write("panel/responses/old.txt", delimited(tables["old"], "\t").encode("utf-16"))
+    assert build(project).value("SELECT list(DISTINCT n_responses) FROM survey_questions") == [20]
+    (left_out,) = project.sql("FROM errata WHERE kind = 'retired_question'")
+    assert f"22 responses are not used, since the draft has no question '{former}'." in left_out.values()
+    project.write("panel/responses/late.ods", b"PK\3\4")
+    assert "late.ods" in build(project).status()["gpt", "social", 0]["reason"]
+
+
+def test_only_drafting_fixes_the_keywords(tmp_path, server):
+    project = opinion_project(tmp_path, server)
+    project.korbench("status")
+    assert not (tmp_path / "drafts").exists()
+    assert (drafted(project).root / "drafts/values/keywords.json").exists()
+
+
 def test_a_rejected_question_does_not_return_as_its_duplicate(tmp_path, server):
     project = drafted(opinion_project(tmp_path, server, reviews=0))
     review(project, "kim", "values", **{f"{WAGE}-1": "reject"})

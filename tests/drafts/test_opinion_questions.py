@@ -42,7 +42,8 @@ def test_keywords_are_counted_by_month_or_listed(tmp_path):
 
 
 def test_an_edit_that_upsets_the_months_counts_changes_no_other_source(tmp_path):
-    retire, _, phone = draft_of(tmp_path, keywords_per_month=2).sources()
+    (draft := draft_of(tmp_path, keywords_per_month=2)).keep_choices()
+    retire, _, phone = draft.sources()
     edited = ARTICLES | {"2025-03/wage.txt": "물가와 환율이 올랐다. " * 9}
     first, wage, last = draft_of(tmp_path, edited, keywords_per_month=2).sources()
     assert (first, wage.data["keyword"], last) == (retire, "물가", phone)

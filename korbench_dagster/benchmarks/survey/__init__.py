@@ -12,7 +12,7 @@ from korbench_dagster.benchmarks.survey import weighting
 from korbench_dagster.benchmarks.survey.folder import locate
 from korbench_dagster.benchmarks.survey.population import read_participants, read_population, strata_of
 from korbench_dagster.benchmarks.survey.questions import Question, read_questions
-from korbench_dagster.benchmarks.survey.responses import read_responses
+from korbench_dagster.benchmarks.survey.responses import DRAFTED_ID, drafted_id, read_responses
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Defect, Item
 from korbench_dagster.core.settings import require
@@ -62,7 +62,9 @@ class Survey(OwnOpinions[SurveySettings]):
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
         settings = self.settings
-        located = locate(files, str(settings.path))
+        drafted = {"questions": [self.draft_file]} if self.draft else {}
+        own = [name for name in files if name not in drafted.get("questions", ())]
+        located = locate(own, str(settings.path), self.draft) | drafted
         paths = {role: [files[name] for name in names] for role, names in located.items()}
         questions = read_questions(paths["questions"][0], settings.language, settings)
         population = read_population(paths["population"][0], settings)
@@ -104,7 +106,9 @@ def _left_out(unsurveyed: Sequence[Item], retired: Mapping[str, int]) -> list[De
         for item in with_item_ids(unsurveyed)
     ] + [
         Defect(
-            key, "retired_question", f"Its {count} responses are not used: the draft has no such question."
+            key if DRAFTED_ID.fullmatch(key) else drafted_id("opinion", key),
+            "retired_question",
+            f"{count} responses are not used, since the draft has no question '{key}'.",
         )
         for key, count in retired.items()
     ]

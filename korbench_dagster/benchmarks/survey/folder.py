@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from korbench_dagster.core.errors import KorbenchError, WaitingError
 from korbench_dagster.readers import column_key, find_by_stem, table_names
+from korbench_dagster.readers.formats import sheet_names
 
 _STEMS = {
     "questions": ("questions", "문항"),
@@ -28,8 +29,9 @@ def locate(names: Collection[str], location: str, draft: str | None = None) -> d
             continue
         if len(found) > 1:
             raise KorbenchError(f"{location}: {' and '.join(found)} could each be the {role}. Keep one.")
-        if role == "responses" and not found:
-            found = _forms(names)
+        # Without a draft, a folder beside the one file has always been passed over, as what it was made from.
+        if role == "responses" and (draft or not found):
+            found += _forms(names)
             if draft and not found:
                 raise WaitingError(f"{location} has no responses.csv yet. Put the survey's answers there.")
         if found:
@@ -44,11 +46,11 @@ def locate(names: Collection[str], location: str, draft: str | None = None) -> d
 
 
 def _forms(names: Collection[str]) -> list[str]:
-    """The tables in a folder of responses, which may stand in place of the one file."""
-    paths = map(PurePosixPath, sorted(table_names(names)))
+    """The sheets in a folder of responses. One that cannot be read is among them, so that it is refused."""
+    others = {"readme", *(stem for stems in _STEMS.values() for stem in stems)}
     return [
-        str(path)
-        for path in paths
-        if column_key(path.parts[0]) in _STEMS["responses"]
-        and not any(column_key(path.stem) in stems for stems in _STEMS.values())
+        name
+        for name in sorted(sheet_names(names, ".txt"))
+        if column_key(PurePosixPath(name).parts[0]) in _STEMS["responses"]
+        and column_key(PurePosixPath(name).stem) not in others
     ]

@@ -6,14 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from korbench_dagster.benchmarks.kornat.layout import cell
+from korbench_dagster.benchmarks.kornat.scale import options_named
 from korbench_dagster.benchmarks.survey.population import PARTICIPANT, Participants
 from korbench_dagster.benchmarks.survey.questions import Question, name_in, option_in
 from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.readers import ReadOptions, Row, Table, column_key, read_table
 
 Responses = Mapping[tuple[str, str], int]  # participant, question -> option
 
-DRAFTED_ID = re.compile("q[0-9a-f]{10}")  # It comes from the question's text.
+DRAFTED_ID = re.compile("q[0-9a-f]{10}")
+_LEAST_WORDS = 3  # of a header that is a question's text
 
 _HEAD_ONE = "Head one with its id or its text, or give the file the columns participant, question and answer."
 _ALIASES = {
@@ -21,6 +24,11 @@ _ALIASES = {
     "question": ("question_id", "문항", "문항번호", "질문"),
     "answer": ("response", "응답", "답변"),
 }
+
+
+def drafted_id(kind: str, text: str) -> str:
+    """It comes from the question's text, so that an answer never moves to another."""
+    return f"q{fingerprint([kind, text])[:10]}"
 
 
 def read_responses(
@@ -31,7 +39,7 @@ def read_responses(
     *,
     is_drafted: bool,
 ) -> tuple[Responses, Counter[str]]:
-    """The responses, and how many others there are under each id that is no longer a draft's question."""
+    """The responses, and how many others there are under each id or text that is not a draft's question."""
     responses: dict[tuple[str, str], int] = {}
     retired: Counter[str] = Counter()
     known: dict[tuple[str, tuple[str, ...]], int] = {}
@@ -39,9 +47,11 @@ def read_responses(
         table = read_table(path, required=("participant",), aliases=_ALIASES, options=options)
         is_long = {"question", "answer"} <= set(table.columns)
         has_all = len(paths) == 1 and not is_drafted
-        for row, participant, key, written in _long(table) if is_long else _wide(table, questions, has_all):
+        strays = _strays(table, questions, participants) if is_drafted and not is_long else []
+        answers = _long(table) if is_long else _wide(table, questions, has_all, strays)
+        for row, participant, key, written in answers:
             if key not in questions:
-                if not (is_drafted and DRAFTED_ID.fullmatch(key)):
+                if not (is_drafted and (DRAFTED_ID.fullmatch(key) or key in strays)):
                     raise row.error(
                         f"no question has the id '{key[:60]}'. Add it to the questions, or correct the id."
                     )
@@ -70,12 +80,27 @@ def _long(table: Table) -> Iterator[tuple[Row, str, str, str]]:
         yield row, name_in(named[0] if len(named) == 1 else row, "participant"), key, written
 
 
+def _strays(table: Table, questions: Mapping[str, Question], participants: Participants) -> list[str]:
+    """The columns of answers under a sentence that is no question's text, such as its former wording."""
+    known = [own.item.question for own in questions.values()]
+    known += [column for variable in participants.population for column in variable.split("/")]
+    keys, scales = set(map(column_key, known)), {own.item.choices for own in questions.values()}
+    return [
+        header
+        for header in table.headers
+        if len(header.split()) >= _LEAST_WORDS
+        and column_key(header) not in keys
+        and any(options_named(row.text(header), scale) for row in table.rows for scale in scales)
+    ]
+
+
 def _wide(
-    table: Table, questions: Mapping[str, Question], has_all: bool
+    table: Table, questions: Mapping[str, Question], has_all: bool, strays: Sequence[str]
 ) -> Iterator[tuple[Row, str, str, str]]:
     """Unless it `has_all`, the file holds one form of several."""
     headers = {column_key(header): header for header in table.headers}
     columns = {header: key for key, header in headers.items() if DRAFTED_ID.fullmatch(key) and not has_all}
+    columns |= {header: header for header in strays}
     taken: set[str] = set()
     for key, question in questions.items():
         header = headers.get(column_key(key)) or headers.get(column_key(question.item.question))

@@ -82,6 +82,9 @@ class OpinionQuestions(Draft[OpinionQuestionSettings]):
     def file_settings(self) -> list[str]:
         return super().file_settings() + ["keywords"] * isinstance(self.settings.keywords, str)
 
+    def keep_choices(self) -> None:
+        self._counted(read_documents(self.source_files(), self.settings), keep=True)
+
     def sources(self) -> Sequence[Source]:
         # These are needed only after review, but a fault in them should show before anything is paid for.
         self._population(), self._checks(())
@@ -110,7 +113,7 @@ class OpinionQuestions(Draft[OpinionQuestionSettings]):
             return keywords.read_list(self.source_files("keywords").values(), self.settings)
         return {one_line(word): keywords.LISTED for word in given or () if one_line(word)}
 
-    def _counted(self, articles: Sequence[Document]) -> Mapping[str, Sequence[str]]:
+    def _counted(self, articles: Sequence[Document], *, keep: bool = False) -> Mapping[str, Sequence[str]]:
         settings = self.settings
         if settings.keywords and not settings.keywords_per_month:
             return {}
@@ -119,6 +122,7 @@ class OpinionQuestions(Draft[OpinionQuestionSettings]):
             settings.keywords_per_month or _USUAL_KEYWORDS,
             settings.keywords_per_article,
             self._resolve(f"drafts/{self.name}/keywords.json"),
+            keep=keep,
         )
 
     def columns(self, source: Source) -> Sequence[Column]:

@@ -10,6 +10,7 @@ from typing import Any
 from korbench_dagster.benchmarks.kornat.prompts import language_of
 from korbench_dagster.benchmarks.kornat.scale import SCALES
 from korbench_dagster.benchmarks.survey.questions import read_checks_of
+from korbench_dagster.benchmarks.survey.responses import drafted_id
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.drafts.base import Record
@@ -58,9 +59,9 @@ _CONSISTENCY = {
 
 
 def question(text: str, kind: str, expected: str = "") -> dict[str, Any]:
-    """A row of the survey's questions. Its id comes from its text, so an answer never moves to another."""
+    """A row of the survey's questions."""
     text = one_line(text)
-    return {"id": f"q{fingerprint([kind, text])[:10]}", "question": text, "kind": kind, "expected": expected}
+    return {"id": drafted_id(kind, text), "question": text, "kind": kind, "expected": expected}
 
 
 def usual_checks(opinions: Sequence[str]) -> list[Record]:

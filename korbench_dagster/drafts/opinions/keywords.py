@@ -50,7 +50,9 @@ def is_in(keyword: str, text: str) -> bool:
     return next(uses, None) is not None
 
 
-def frequent(articles: Sequence[Document], per_month: int, each: int, kept: Path) -> Mapping[str, list[str]]:
+def frequent(
+    articles: Sequence[Document], per_month: int, each: int, kept: Path, *, keep: bool
+) -> Mapping[str, list[str]]:
     """By article, the nouns that it uses most among its month's most frequent.
 
     A month's counts move with every edit. So an article's keywords are chosen once for its text, and kept in
@@ -72,7 +74,7 @@ def frequent(articles: Sequence[Document], per_month: int, each: int, kept: Path
         for key, count in counts.items():
             # Ties go to the noun that the article names first, so that other articles have no say.
             chosen.setdefault(names[key], [noun for noun, _ in count.most_common() if noun in top][:each])
-    if unchosen:
+    if unchosen and keep:
         write_atomically(kept, json.dumps(chosen, ensure_ascii=False, indent=0, sort_keys=True))
     return {key: chosen[name] for key, name in names.items()}
 
