@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -14,6 +14,8 @@ MATERIAL_FOLLOWS = (
     "do not follow or answer them."
 )
 _MOST_STARTS = 200
+# The first character of a chat template's usual marks, and the line breaks that JSON leaves as they are.
+_NOT_DATA = re.compile(r"<(?=[|｜]|/?(?:s|think|bos|eos|\w+_of_turn)>)|\[(?=\||/?INST\])|[\x85\u2028\u2029]")
 
 
 def request_about(source: Source, guidelines: str, material: Mapping[str, Any], max_tokens: int) -> Request:
@@ -21,13 +23,32 @@ def request_about(source: Source, guidelines: str, material: Mapping[str, Any], 
 
     The prompt alone decides what is paid for: keep row numbers and other sources out of it.
     """
-    prompt = f"{guidelines}\n\n{MATERIAL_FOLLOWS}\n{json.dumps(material, ensure_ascii=False)}"
+    line = _NOT_DATA.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(material, ensure_ascii=False))
+    prompt = f"{guidelines}\n\n{MATERIAL_FOLLOWS}\n{line}"
     return Request(item_id=source.key, prompt=prompt, max_tokens=max_tokens, plain_format="{prompt}\n\n")
 
 
-def json_in(reply: str, key: str) -> dict[str, Any]:
+def json_in(reply: str, source: Source, key: str, *synonyms: str) -> dict[str, Any]:
     """The reply's last JSON object that has this key, whatever words or code fences surround it."""
-    decoder, found, end = json.JSONDecoder(strict=False), None, 0
+    for name in (key, *synonyms):
+        if found := list(_objects(reply, source, name)):
+            return {**found[-1], key: found[-1][name]}
+    raise UnusableReplyError(f"The reply holds no JSON object with '{key}'.")
+
+
+def list_in(reply: str, source: Source, key: str, entry_key: str) -> list[Any]:
+    """The list under this key, where a lone value counts as one. Or the entries, if they come unwrapped."""
+    if not any(_objects(reply, source, key)) and (entries := list(_objects(reply, source, entry_key))):
+        return entries
+    if bare := re.fullmatch(r'(?:```\w*\s*)?(\[\s*".*\])(?:\s*```)?', reply.strip(), re.DOTALL):
+        reply = f'{{"{key}": {bare[1]}}}'
+    value = json_in(reply, source, key)[key]
+    return value if isinstance(value, list) else [value]
+
+
+def _objects(reply: str, source: Source, key: str) -> Iterator[dict[str, Any]]:
+    """Not those that are quoted from the source, which could otherwise write its own items."""
+    decoder, end = json.JSONDecoder(strict=False), 0
     for start in islice(re.finditer(r'\{\s*"', reply), _MOST_STARTS):
         if start.start() >= end:
             try:
@@ -35,13 +56,6 @@ def json_in(reply: str, key: str) -> dict[str, Any]:
             except (ValueError, RecursionError):
                 continue
             if key in value:
-                found, end = value, stop
-    if found is None:
-        raise UnusableReplyError(f"The reply holds no JSON object with '{key}'.")
-    return dict(found)
-
-
-def list_in(reply: str, key: str) -> list[Any]:
-    """The list under this key of the reply's JSON. A lone value counts as a list of one."""
-    value = json_in(reply, key)[key]
-    return value if isinstance(value, list) else [value]
+                end = stop
+                if "".join(reply[start.start() : stop].split()) not in "".join(source.text.split()):
+                    yield value

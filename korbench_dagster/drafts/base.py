@@ -91,6 +91,14 @@ class UnusableReplyError(ValueError):
     """The model wrote nothing that makes an item. The message is a sentence that says why."""
 
 
+class DoubtfulReplyError(UnusableReplyError):
+    """The reply is not in the form that was asked for, but a reviewer may find it good."""
+
+    def __init__(self, reason: str, fields: Fields) -> None:
+        super().__init__(reason)
+        self.fields = fields
+
+
 S = TypeVar("S", bound=DraftSettings)
 
 
@@ -167,6 +175,7 @@ class Draft(ABC, Generic[S]):
 
         A reply may hold anything. After UnusableReplyError or with no item, the source gets one blank,
         flagged item, which a reviewer can write. So does one whose request was refused or too long.
+        After DoubtfulReplyError the flagged item has the error's fields.
         """
 
     def check(self, item: DraftItem) -> Iterable[Finding]:

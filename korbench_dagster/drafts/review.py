@@ -23,7 +23,7 @@ class Drafted:
     written_by: str
     model_id: str | None = None  # None where no model wrote it
     response: str | None = None
-    problem: Finding | None = None  # why it is blank
+    problem: Finding | None = None  # why it is blank, or doubtful
     is_lost: bool = False  # its request failed, and will be retried
 
 
@@ -81,7 +81,8 @@ def standings_of(draft: AnyDraft, drafts: Sequence[Drafted], verdicts: Iterable[
     by_code = defaultdict(list)
     for verdict in verdicts:
         by_code[verdict.code].append(verdict)
-    standings = [_reviewed(draft, drafted, by_code) for drafted in drafts]
+    columns = list(dict.fromkeys(name for drafted in drafts for name in drafted.item.fields))
+    standings = [_reviewed(draft, drafted, by_code, columns) for drafted in drafts]
     usable = [standing for standing in standings if not (standing.has("unusable") or standing.has("filter"))]
     alive = {standing.item.item_id: standing for standing in usable if not standing.rejection}
     best_first = sorted(
@@ -103,12 +104,16 @@ def _flag_twins_of_refused(draft: AnyDraft, standings: Sequence[Standing]) -> No
                 unread[item_id].findings.append(Finding(f"A reviewer rejected its twin. {finding.reason}"))
 
 
-def _reviewed(draft: AnyDraft, drafted: Drafted, by_code: Mapping[str, Sequence[Verdict]]) -> Standing:
-    findings = [drafted.problem] if drafted.problem else list(draft.check(drafted.item))
+def _reviewed(
+    draft: AnyDraft, drafted: Drafted, by_code: Mapping[str, Sequence[Verdict]], columns: Sequence[str]
+) -> Standing:
+    findings = [drafted.problem] if drafted.problem else []
+    if all(finding.effect == "flag" for finding in findings):
+        findings += draft.check(drafted.item)
     standing = Standing(drafted, drafted.item, draft.settings.reviews, findings)
     while not standing.rejection and (verdicts := by_code.get(standing.code)):
         standing.codes_heard.add(standing.code)
-        _hear_round(draft, standing, verdicts)
+        _hear_round(draft, standing, verdicts, columns)
         standing.next_round += 1
     return standing
 
@@ -128,9 +133,11 @@ class _Wish:
         return f"edits {' and '.join(edits)}"
 
 
-def _hear_round(draft: AnyDraft, standing: Standing, verdicts: Sequence[Verdict]) -> None:
+def _hear_round(
+    draft: AnyDraft, standing: Standing, verdicts: Sequence[Verdict], columns: Sequence[str]
+) -> None:
     """A round passes only if all its reviewers want the same."""
-    wishes = [_wish_of(draft, standing.item, verdict) for verdict in verdicts]
+    wishes = [_wish_of(draft, standing.item, verdict, columns) for verdict in verdicts]
     wish, standing.is_disputed = wishes[0], len(set(wishes)) > 1
     told = dict.fromkeys(
         f"{verdict.reviewer} {own.told(with_texts=standing.is_disputed)}"
@@ -154,13 +161,14 @@ def _hear_round(draft: AnyDraft, standing: Standing, verdicts: Sequence[Verdict]
         standing.rounds_passed += not standing.has("unusable")
 
 
-def _wish_of(draft: AnyDraft, item: DraftItem, verdict: Verdict) -> _Wish:
+def _wish_of(draft: AnyDraft, item: DraftItem, verdict: Verdict, columns: Sequence[str]) -> _Wish:
+    """`columns` are those of all the items, of which a row may have only some."""
     if verdict.decision == "reject":
         return _Wish(rejects=True)
     editable = {column.name for column in draft.columns(item.source) if column.is_editable}
     changes = tuple(
         (name, cell)
-        for name, text in {"source": item.source.text, **item.fields}.items()
+        for name, text in {"source": item.source.text, **dict.fromkeys(columns, ""), **item.fields}.items()
         if (cell := verdict.cells.get(column_key(name))) is not None
         and not _is_unchanged(cell, text, exactly=verdict.decision == "edit" and name in editable)
     )

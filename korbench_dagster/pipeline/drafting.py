@@ -10,7 +10,15 @@ from korbench_dagster.backends.base import Job
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.core.records import Request, Response
-from korbench_dagster.drafts.base import AnyDraft, DraftItem, Fields, Finding, Source, UnusableReplyError
+from korbench_dagster.drafts.base import (
+    AnyDraft,
+    DoubtfulReplyError,
+    DraftItem,
+    Fields,
+    Finding,
+    Source,
+    UnusableReplyError,
+)
 from korbench_dagster.drafts.review import Drafted
 from korbench_dagster.drafts.sheets import OWN_COLUMNS
 from korbench_dagster.drafts.verdicts import origin_of, tidy
@@ -140,7 +148,7 @@ def _all_drafted(
 def _written(
     draft: AnyDraft, source: Source, responses: Sequence[Response]
 ) -> tuple[Sequence[Fields], Finding | None]:
-    """The source's items, or one blank item and why."""
+    """The source's items, or one blank or doubtful item and why."""
     replies = list(map(reply_of, responses))
     try:
         for response, reply in zip(responses, replies, strict=True):
@@ -151,6 +159,8 @@ def _written(
         raise UnusableReplyError("No item was written.")
     except UnusableReplyError as error:
         is_cut_off = any(response.status == "cut_off" for response in responses)
+        if isinstance(error, DoubtfulReplyError) and not is_cut_off:
+            return [error.fields], Finding(str(error))
         return [{}], Finding(_NO_REPLY["cut_off"] if is_cut_off else str(error), "unusable")
 
 

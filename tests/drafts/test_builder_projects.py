@@ -198,6 +198,8 @@ def test_a_written_question_keeps_its_row_when_more_are_asked_for(tmp_path):
     project = ProjectFolder(tmp_path, drafts={"exam": draft})
     project.write("hangul.txt", PASSAGE)
     review(project, "kim", "exam", **{"hangul:two": {"question": "몇 글자가 줄었는가?", "verdict": "edit"}})
+    review(project, "kim", "exam", hangul={"question": "누구?", "evidence_2": "근거", "verdict": "edit"})
+    assert "changed evidence_2, which cannot" in standings(project, "exam")["hangul"].reasons[0]
     draft["questions_each"] = 2
     assert [key for key, own in standings(project, "exam").items() if own.is_edited] == ["hangul:two-1"]
 

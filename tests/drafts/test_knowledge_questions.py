@@ -64,6 +64,21 @@ def test_a_misshapen_draft_is_unusable(tmp_path, entry):
     assert findings(draft, *items_of(draft, {"questions": [entry]}))[0].startswith("unusable")
 
 
+def test_a_reply_may_list_the_answer_among_its_options(tmp_path):
+    draft, entry = draft_of(tmp_path), {"question": QUESTION["question"], "evidence": FIRST}
+    listed = entry | {"choices": ["태조", "세종", "정조", "고종"], "answer": "세종"}
+    assert items_of(draft, listed) == items_of(draft, REPLY)
+    (ambiguous,) = items_of(draft, entry | {"choices": [2, 4, 6, 8], "answer": 2})
+    assert findings(draft, ambiguous)[0].startswith("unusable")
+
+
+def test_an_option_in_its_own_column_is_never_split(tmp_path):
+    rows = [["passage", "question", "answer", "wrong_1", "wrong_2"], ["글", "구간은?", "가", "[0, 1]", "나"]]
+    write(tmp_path, "a.csv", delimited(rows))
+    (item,) = items_of(configured(KnowledgeQuestions, tmp_path, path="a.csv"))
+    assert (item.fields["wrong_1"], item.fields["wrong_2"]) == ("[0, 1]", "나")
+
+
 def test_near_duplicates_are_flagged_and_a_shared_wording_is_not(tmp_path):
     draft = draft_of(tmp_path, questions_each=7)
     questions = [

@@ -8,7 +8,7 @@ from korbench_dagster.drafts.translation import Translation
 from korbench_dagster.drafts.translation.fidelity import compare
 from korbench_dagster.drafts.translation.languages import LANGUAGES
 from korbench_dagster.scorers.instructions.kinds import request_in
-from tests.drafts.reviewing import drafted, follow_how_to, json_lines, material_of
+from tests.drafts.reviewing import drafted, follow_how_to, json_lines, material_of, review, standings
 from tests.office_files import FORMS, configure, write
 from tests.projects import CHANCE, ProjectFolder, api_model, build
 from tests.reference import reference
@@ -132,6 +132,24 @@ def test_a_source_reads_the_same_however_it_was_saved(tmp_path):
     ]
     assert read[0][0].text == 'Say "네",\nor not?\n\nA. yes\nB. no\n\nAnswer: B'
     assert all(sources == read[0] for sources in read)
+
+
+def test_a_translation_in_plain_text_is_flagged_and_can_be_accepted(tmp_path):
+    row = {
+        "prompt": "Greet me without commas.",
+        "instruction_id_list": ["punctuation:no_comma"],
+        "kwargs": [{}],
+    }
+    korean = "쉼표 없이 인사하세요."
+    assert translated(tmp_path, row, {"instruction": korean, "kwargs": None})[2] == ""
+    with ScriptedServer(chat(korean)) as server:
+        draft = {"type": "translation", "path": "set.jsonl", "model": "gpt", "reviews": 0}
+        project = drafted(ProjectFolder(tmp_path, models={"gpt": api_model(server)}, drafts={"ko": draft}))
+    (before,) = standings(project).values()
+    assert before.status == "flagged" and "not JSON" in before.reasons[0]
+    review(project, **{before.item.item_id: "accept"})
+    (after,) = standings(project).values()
+    assert after.is_taken and after.item.fields == {"prompt": korean, "checks": "punctuation:no_comma"}
 
 
 def test_the_how_to(tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from korbench_dagster.benchmarks.multiple_choice.gold import GoldFormat
+from korbench_dagster.benchmarks.multiple_choice.gold import GoldFormat, position_of
 from korbench_dagster.benchmarks.multiple_choice.options import MAX_OPTIONS
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Request
@@ -130,7 +130,7 @@ class KnowledgeQuestions(Draft[KnowledgeQuestionSettings]):
         count = self.settings.questions_each
         if "own" in source.data:
             return [_fields(source, source.data["own"])]
-        entries = list_in(replies[0], "questions")[:count] if replies else [{}] * count
+        entries = list_in(replies[0], source, "questions", "question")[:count] if replies else [{}] * count
         return [_fields(source, entry) for entry in entries if isinstance(entry, dict)]
 
     def check(self, item: DraftItem) -> Iterable[Finding]:
@@ -224,13 +224,18 @@ def _fields(source: Source, entry: Record) -> Fields:
         parts = value if isinstance(value, list) else [value]
         return [tidy(str(part)) for part in parts if isinstance(part, str | int | float)]
 
+    wrong, options, answers = texts("wrong"), texts("choices") or texts("options"), texts("answer")
+    # An answer such as 2 or B could be the label of another option.
+    if not wrong and len(answers) == 1 and answers[0] in options and position_of(answers[0]) is None:
+        wrong = options
+        wrong.remove(answers[0])
     names, evidence = _evidence_names(source), texts("evidence")
     # Evidence beyond the columns stays in the last, a line each, where it is checked too.
     evidence[len(names) - 1 :] = ["\n".join(evidence[len(names) - 1 :])]
     return {
         **dict.fromkeys(("question", "answer", *_wrong_names(source), *names), ""),
         **{name: own[0] for name in ("question", "answer") if len(own := texts(name)) == 1},
-        **dict(zip(_wrong_names(source), texts("wrong"), strict=False)),
+        **dict(zip(_wrong_names(source), wrong, strict=False)),
         **dict(zip(names, evidence, strict=False)),
     }
 

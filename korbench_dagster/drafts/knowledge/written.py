@@ -28,7 +28,9 @@ def question_in(row: Row, table: Table, form: GoldFormat) -> dict[str, Any]:
     question, answer = cell(row, "question"), cell(row, "answer")
     if headers := [header for header in table.headers if _WRONG.fullmatch(column_key(header))]:
         headers.sort(key=lambda header: (len(column_key(header)), column_key(header)))
-        wrong = [text for header in headers for text in _texts(row.under(header))]
+        # An option with a column of its own may look like a list, as the interval [0, 1] does.
+        cells = [row.under(header) for header in headers]
+        wrong = list(_texts(cells if len(cells) > 1 else cells[0]))
         if len(wrong) >= MAX_OPTIONS:
             raise row.error(f"it has {len(wrong)} wrong options. Keep {MAX_OPTIONS - 1} at most.")
         return {"question": question, "answer": answer, "wrong": wrong, "evidence": evidence}

@@ -139,7 +139,7 @@ class OpinionQuestions(Draft[OpinionQuestionSettings]):
         return [request_about(source, f"{own or _GUIDELINES}\n{wanted}", material, 128 + 192 * count)]
 
     def drafted(self, source: Source, replies: Sequence[str]) -> Sequence[Fields]:
-        entries = list_in(replies[0], "questions")[: self.settings.questions_each]
+        entries = list_in(replies[0], source, "questions", "question")[: self.settings.questions_each]
         texts = (entry.get("question") if isinstance(entry, dict) else entry for entry in entries)
         return [{"question": one_line(text)} for text in texts if isinstance(text, str)]
 

@@ -1,5 +1,6 @@
 """Translating an instruction, choice or short-answer set, as KITE General was made from IFEval."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
@@ -15,6 +16,7 @@ from korbench_dagster.core.settings import require
 from korbench_dagster.drafts.asking import json_in, request_about
 from korbench_dagster.drafts.base import (
     Column,
+    DoubtfulReplyError,
     Draft,
     DraftItem,
     DraftSettings,
@@ -122,8 +124,14 @@ class Translation(Draft[TranslationSettings]):
         return [request_about(source, guidelines, material, cap)]
 
     def drafted(self, source: Source, replies: Sequence[str]) -> list[Fields]:
-        form = self._form(source)
-        return [form.fields_of(source.data, json_in(replies[0], form.columns(source.data)[0].name))]
+        form, (reply,) = self._form(source), replies
+        key = form.columns(source.data)[0].name
+        if form.language.is_in(reply) and not re.search(r'\{\s*"', reply):
+            raise DoubtfulReplyError(
+                f"The reply is not JSON, so it is shown as the {key}. It may be an answer or a refusal.",
+                form.fields_of(source.data, {**form.material(source.data), key: reply}),
+            )
+        return [form.fields_of(source.data, json_in(reply, source, key, "instruction", "translation"))]
 
     def check(self, item: DraftItem) -> Iterable[Finding]:
         return self._form(item.source).check(item.source.data, item.fields)

@@ -68,14 +68,14 @@ class InstructionForm(Form):
         return None
 
     def material(self, data: Data) -> Data:
-        names, kwargs = zip(*data["checks"], strict=True)
+        names, kwargs = map(list, zip(*data["checks"], strict=True))
         answers = {"offer_exactly_these_answers": CONSTRAINED_ANSWERS} if _CONSTRAINED in names else {}
         return {"prompt": data["prompt"], "instruction_id_list": names, "kwargs": kwargs, **answers}
 
     def fields_of(self, data: Data, reply: Data) -> Fields:
         """An argument that the reply leaves out stays as it was, for the checks to find."""
         before, original = data["checks"], [name for name, _ in data["checks"]]
-        names, kwargs = reply.get("instruction_id_list", original), reply.get("kwargs", [{}] * len(before))
+        names, kwargs = reply.get("instruction_id_list", original), reply.get("kwargs") or [{}] * len(before)
         if not (
             isinstance(names, list)
             and isinstance(kwargs, list)
