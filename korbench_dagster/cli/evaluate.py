@@ -37,7 +37,9 @@ def evaluate(
     ] = None,
     limit: Annotated[int | None, _option("Only the first items of each subset.")] = None,
     repeats: Annotated[int | None, _option("Samples of each item.")] = None,
-    protocol: Annotated[str | None, _option("How options are scored, such as letter or generate.")] = None,
+    protocol: Annotated[
+        str | None, _option("How options are scored, as label, option_text or generate.")
+    ] = None,
     judge: Annotated[str | None, _option("The model that grades, where a benchmark needs one.")] = None,
     judge_base_url: Annotated[str | None, _option("The judge's server.", metavar="URL")] = None,
     benchmark_setting: Annotated[

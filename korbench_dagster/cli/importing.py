@@ -47,7 +47,7 @@ def import_(
             f"{cell} still needs {due[cell]:,} call{'s' * (due[cell] > 1)}, for requests that were not there."
         )
     if len(due) > _LISTED_CELLS or None in summary.calls.values():
-        say("`korbench run --dry-run` says what the other cells need.")
+        say("`korbench status` says what the other cells need.")
 
 
 def _responses(count: int) -> str:

@@ -1,6 +1,5 @@
 """The scan of a training corpus as an asset. It has a job of its own, since it may take hours."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
@@ -30,14 +29,14 @@ def overlap_asset(project: Project) -> dg.AssetsDefinition:
         kinds={"parquet"},
         description="Which items a training corpus holds. It adds the subset overlap:clean to the metrics.",
         metadata=column_schema("overlaps"),
-        output_required=False,
     )
     def overlaps(
         context: dg.AssetExecutionContext, work: dg.ResourceParam[Work], config: OverlapConfig
-    ) -> Iterator[dg.MaterializeResult[None]]:
+    ) -> dg.MaterializeResult[None]:
         if not (config.corpus or work.project.store.record_path(SCAN).exists()):
-            context.log.info("No corpus has been named. Set `corpus` in this asset's config.")
-            return
+            # Were it skipped, Dagster would fail every backfill of all assets.
+            status = "Nothing has been scanned. Set `corpus` in this asset's config."
+            return dg.MaterializeResult(metadata={"status": status, "files": 0})
         with failing_plainly():
             summary = scan_corpus(work.project, config.corpus)
             report_tables(context.instance, work.project, publish(work.project))
@@ -45,7 +44,7 @@ def overlap_asset(project: Project) -> dg.AssetsDefinition:
                 context.log.warning(f"{name} was not looked for: {reason}")
             if summary.unreadable:
                 raise KorbenchError("\n".join(summary.unreadable))
-        yield dg.MaterializeResult(metadata=scan_metadata(work.project, summary))
+        return dg.MaterializeResult(metadata=scan_metadata(work.project, summary))
 
     return overlaps
 

@@ -123,7 +123,8 @@ def test_nothing_is_clean_while_a_file_cannot_be_read(lab):
 def test_the_asset_waits_for_a_corpus_and_then_scans_it(lab):
     with deployed(lab) as dagster:
         job = dagster.definitions.resolve_job_def("scan_corpus")
-        assert job.execute_in_process(instance=dagster.instance).get_asset_materialization_events() == []
+        (idle,) = job.execute_in_process(instance=dagster.instance).get_asset_materialization_events()
+        assert "Nothing has been scanned" in idle.materialization.metadata["status"].value
         config = {"ops": {"overlaps": {"config": {"corpus": ["corpus/*"]}}}}
         (event,) = job.execute_in_process(
             config, instance=dagster.instance
