@@ -16,6 +16,8 @@ from pathlib import Path
 
 import yaml
 
+from tests.drafts.reviewing import fill, translate, write_set
+from tests.projects import ProjectFolder
 from tests.scripted_server import ScriptedServer, chat
 from tests.tiny_models import CHAT_TEMPLATE, save_scripted_model, save_tiny_model
 
@@ -29,6 +31,8 @@ TABLES = (
     "leaderboard",
     "comparisons",
     "best",
+    "judgements",
+    "draft_items",
 )
 EXAM = """id,question,A,B,C,answer,category
 sun,해가 뜨는 쪽은?,동쪽,서쪽,북쪽,A,자연
@@ -110,12 +114,20 @@ class Parrot(Backend):
             raise KorbenchError("The parrot was asked again.")
         return ((index, Response(text=self.settings.reply)) for index in range(len(requests)))
 """
+IN_MEMORY = """
+import korbench, transformers
+
+model = transformers.AutoModelForCausalLM.from_pretrained("tiny")
+korbench.evaluate(model, "exam", name="in-memory", project=".")
+"""
 ENTRY_POINTS = (
     "[korbench.benchmarks]\nbrevity = lab_stored:Brevity\n[korbench.backends]\nparrot = lab_stored:Parrot\n"
 )
 
 
 def reply(call):
+    if call.body["model"] == "writer":
+        return translate(call) if call.prompt.startswith("Translate") else chat("[[4]]")
     if call.body["model"] == "reader":
         return chat("2")
     if call.body["model"] == "thinker":
@@ -141,6 +153,7 @@ def config(url):
             | {"model": "thinker", "max_tokens": 40, "stop": ["끝"], "temperature": 0.5, "seed": 3},
             "effort": api | {"model": "plain", "reasoning_effort": "low"},
             "reader": api | {"model": "reader", "evaluate": False},
+            "writer": api | {"model": "writer", "evaluate": False},
             "tiny": local | {"model": "tiny", "max_tokens": 6, "seed": 0},
             "sampler": local
             | {"model": "tiny", "max_tokens": 6, "temperature": 0.9, "top_p": 0.9, "seed": 7},
@@ -154,7 +167,10 @@ def config(url):
             "spoken": exam | {"protocol": "generate", "answer_matcher": "reader", "shots": [0]},
             "orders": {"type": "instructions", "path": "orders.jsonl", "shots": [0]},
             "brevity": {"path": "exam.csv", "shots": [0]},
+            "talk": {"type": "judged", "path": "exam.csv", "judge": "writer", "scale": [1, 5], "shots": [0]},
+            "translated": {"type": "multiple_choice", "draft": "ko", "shots": [0]},
         },
+        "drafts": {"ko": {"type": "translation", "path": "set.jsonl", "model": "writer"}},
     }
 
 
@@ -176,6 +192,7 @@ def write_sources(root):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text, encoding="utf-8")
+    write_set(ProjectFolder(root))
     save_tiny_model(root / "tiny", chat_template=CHAT_TEMPLATE, hidden_size=8, intermediate_size=8)
     switched = CHAT_TEMPLATE + "{% if not enable_thinking %} {% endif %}"
     save_scripted_model(root / "thinker", ["<think>", "음", "</think>", "2번", "끝", "3번"], switched)
@@ -185,14 +202,21 @@ def write_sources(root):
 
 def store(root, archive):
     def korbench(*arguments):
+        return python("-m", "korbench_dagster", *arguments)
+
+    def python(*arguments):
         environment = os.environ | {"PYTHONPATH": str(root / "packages"), "PYTHONDONTWRITEBYTECODE": "1"}
-        command = [sys.executable, "-m", "korbench_dagster", *arguments]
-        return subprocess.check_output(command, cwd=root, env=environment)
+        return subprocess.check_output([sys.executable, *arguments], cwd=root, env=environment)
 
     write_sources(root)
     with ScriptedServer(reply) as server:
         (root / "korbench.yaml").write_text(yaml.safe_dump(config(server.url)), encoding="utf-8")
         korbench("run")
+        korbench("review", "ko", "--reviewer", "kim")
+        fill(next(root.glob("reviews/*.xlsx")), sun="accept", ice="accept", legs="reject")
+        korbench("run")
+        korbench("eval", "capped", "-b", "exam", "--repeats", "2", "--shots", "0", "--project", ".")
+        python("-c", IN_MEMORY)
     shutil.rmtree(root / "ck/step-1")
     expected = {table: json.loads(korbench("sql", f"FROM {table}", "--format", "json")) for table in TABLES}
     (root / "expected.json").write_text(json.dumps(expected, ensure_ascii=False), encoding="utf-8")

@@ -23,6 +23,7 @@ OF_THE_MOMENT = {"is_stale", "stale_reason", "rank", "next_model", "p_next", "ti
 @pytest.fixture
 def unpack(tmp_path, monkeypatch):
     from korbench_dagster.backends.transformers.backend import TransformersBackend
+    from korbench_dagster.backends.transformers.loaded import LoadedBackend
 
     def unpacked(version):
         with tarfile.open(HERE / f"format-{version}.tar.xz") as archive:
@@ -37,7 +38,8 @@ def unpack(tmp_path, monkeypatch):
         project.expected, project.server = json.loads((root / "expected.json").read_bytes()), server
         return project
 
-    monkeypatch.setattr(TransformersBackend, "answer", lambda *_: pytest.fail("A local model was asked."))
+    for backend in (TransformersBackend, LoadedBackend):
+        monkeypatch.setattr(backend, "answer", lambda *_: pytest.fail("A local model was asked."))
     with ScriptedServer(reply) as server:
         yield unpacked
     assert server.calls == []
