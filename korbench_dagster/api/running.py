@@ -19,7 +19,7 @@ from korbench_dagster.project import Cell, Project
 from korbench_dagster.results.board import Leaderboard
 from korbench_dagster.results.trackers import send_scores, trackers_of
 
-_MOST_CHECKS_SHOWN = 3  # of one benchmark's data
+_MOST_CHECKS_SHOWN = 2  # of one benchmark's data
 
 
 @dataclass
@@ -121,11 +121,14 @@ def _prepare(launcher: DagsterLauncher, names: Sequence[str], reporter: Reporter
             reporter.complain(f"{name}: {failure}")
         elif curated := launcher.work.project.store.load(("curated", name)):
             found = {check: own["message"] for check, own in curated.facts["checks"].items() if own["count"]}
-            shown = list(found) if reporter.verbose or len(found) <= _MOST_CHECKS_SHOWN else list(found)[:1]
-            others = ", ".join(check for check in found if check not in shown)
-            rest = f" The checks {others} warn too, as the UI shows." if others else ""
-            for check in shown:
-                reporter.warn(f"{name}, check {check}: {found[check]}{rest}")
+            lines = [f"check {check}: {message}" for check, message in found.items()]
+            if len(found) > _MOST_CHECKS_SHOWN and not reporter.verbose:
+                briefs = (
+                    f"check {check}: {text.partition(': ')[0].rstrip('.')}" for check, text in found.items()
+                )
+                lines = [f"{'; '.join(briefs)}. The table errata and the UI say more."]
+            for line in lines:
+                reporter.warn(f"{name}, {line}")
     return {name: failure for name, failure in prepared.items() if failure}
 
 

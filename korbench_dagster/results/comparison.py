@@ -29,7 +29,7 @@ _TESTS = """
     ORDER BY metric <> $metric, metric, subset <> $subset, subset <> 'all',
         subset <> 'macro', contains(subset, ':'), subset
 """
-_COLUMNS = ("difference", "95% interval", "p", "p, all pairs", "test")
+_COLUMNS = ("difference", "95% interval", "p", "Holm p", "test")
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Comparison(Shown):
         yield Panel(
             above=[
                 f"Values are fractions{unit}. p is this pair's own test, which no other model changes. "
-                '"p, all pairs" has Holm\'s correction, for a pair that was picked from the leaderboard.'
+                "Holm p is corrected over all pairs, for one that was picked from the leaderboard."
             ]
         )
 

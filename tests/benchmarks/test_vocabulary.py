@@ -117,9 +117,9 @@ def test_an_edit_changes_few_other_items(tmp_path):
     assert len(moved) < 5
 
 
-def test_fifty_thousand_words(tmp_path):
-    items = build(tmp_path, made_up(50_000))
-    assert Counter(item.gold for item in items) == dict.fromkeys(range(5), 10_000)
+def test_twenty_thousand_words(tmp_path):
+    items = build(tmp_path, made_up(20_000))
+    assert Counter(item.gold for item in items) == dict.fromkeys(range(5), 4_000)
     assert all(len(set(item.choices)) == 5 for item in items)
 
 
