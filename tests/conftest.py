@@ -1,6 +1,7 @@
 import compileall
 import gc
 import os
+import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -28,6 +29,8 @@ _LONG = ("test_browser.py", "test_cluster.py", "test_slurm.py")
 
 def pytest_configure(config):
     gc.set_threshold(20_000)
+    # A job in the background inherits an ignored Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if not hasattr(config, "workerinput"):  # Under PYTHONDONTWRITEBYTECODE, each new process would compile.
         compileall.compile_dir(Path(__file__).parents[1] / "korbench_dagster", quiet=2)
 
