@@ -65,7 +65,9 @@ def running(*, quiet: bool, verbose: bool) -> Iterator["Display"]:
     """Whatever a model's code or a library prints meanwhile stays out of standard output."""
     from korbench_dagster.cli.progress import Display
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Dagster gives SIGTERM the handler of SIGINT, which a job in the background starts by ignoring.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         with closing(Display(quiet=quiet, verbose=verbose)) as display, redirect_stdout(sys.stderr):
             yield display

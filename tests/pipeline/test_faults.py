@@ -62,7 +62,8 @@ def test_ctrl_c_stops_api_models_on_every_thread_and_keeps_what_is_paid_for(tmp_
     models = {name: api_model(server, name, concurrency=1) for name in "abc"}
     project, release = haerae_project(tmp_path, models, rows=4), threading.Event()
     server.steps = [lambda call: release.wait(170) and chat("1")]
-    run = project.spawn("run")
+    # As a script's `korbench run &` starts.
+    run = project.spawn("run", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN))
     wait_until(lambda: len(server.calls) == 3, "a call from each model")
     run.send_signal(signal.SIGINT)
     threading.Timer(2, release.set).start()
