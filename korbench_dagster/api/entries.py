@@ -250,10 +250,12 @@ def _names_for_model(text: str) -> list[str]:
     fixed = next((parts[:index] for index, part in enumerate(parts) if glob.has_magic(part)), parts)
     last = re.sub(r"\.(gguf|jsonl?|csv)$", "", fixed[-1]) if fixed else ""
     names = (last, "-".join([*fixed[-2:-1], last]))
-    return [
-        re.sub(r"[^\w.=+-]+|\.{2,}", "-", compose_hangul(name))[-58:].strip(".=+-") or "model"
-        for name in names
-    ]
+    return [as_model_name(name, 58) for name in names]
+
+
+def as_model_name(text: str, length: int) -> str:
+    """Its end, where names differ most, in the characters that a model's name may hold."""
+    return re.sub(r"[^\w.=+-]+|\.{2,}", "-", compose_hangul(text))[-length:].strip(".=+-") or "model"
 
 
 def _unused(names: Sequence[str], joint: str, taken: Iterable[str], key: Callable[[str], str]) -> str:

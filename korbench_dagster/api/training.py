@@ -2,14 +2,13 @@
 
 import inspect
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from korbench_dagster.api.entries import Entries, Source
+from korbench_dagster.api.entries import Entries, Source, as_model_name
 from korbench_dagster.api.evaluating import (
     OWN_ARGUMENTS,
     add_cells,
@@ -97,7 +96,7 @@ class KorbenchCallback(TrainerCallback):
         """A training that starts afresh gets a curve of its own, and a resumed one goes on with its own."""
         folder = Path(args.output_dir or ".").resolve()
         named = self._name or Path(args.run_name or folder).name
-        base = re.sub(r"[^\w.=+-]+|\.{2,}", "-", named)[:44].strip(".=+-") or "run"
+        base = as_model_name(named, 44)
         begun = {entry.get("metadata", {}).get("family") for entry in added.models.values()}
         families = [base, *(f"{base}-{n}" for n in range(2, len(begun) + len(added.trainings) + 2))]
         own = [family for family in families if added.trainings.get(family) == str(folder)]
