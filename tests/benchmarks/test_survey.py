@@ -200,3 +200,14 @@ def plus(role, *rows):
 def test_bad_inputs_are_refused_with_the_place_and_the_fix(tmp_path, changes, message):
     with pytest.raises(KorbenchError, match=message):
         build(tmp_path, **changes)
+
+
+def test_a_further_file_of_responses_is_read_or_pointed_out(tmp_path):
+    header, *rows = EXAMPLE["responses"]
+    _, whole = load(Survey, write_survey(tmp_path / "whole"))
+    halves = {"responses-1": [header, *rows[:9]], "응답 (2)": [header, *rows[9:]]}
+    survey, items = load(Survey, write_survey(tmp_path / "halves", responses=None, **halves))
+    assert items == whole and "unread_file" not in [own.kind for own in survey.defects(items)]
+    survey, items = load(Survey, write_survey(tmp_path / "beside", **halves))
+    unread = [own.item_id for own in survey.defects(items) if own.kind == "unread_file"]
+    assert items == whole and unread == ["responses-1.csv", "응답 (2).csv"]

@@ -1,6 +1,7 @@
 """An opinion benchmark built from a survey's raw responses, by KorNAT's screening and weighting."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,10 @@ from korbench_dagster.benchmarks.base import Listing
 from korbench_dagster.benchmarks.item_ids import with_item_ids
 from korbench_dagster.benchmarks.kornat.opinions import OpinionSettings, OwnOpinions
 from korbench_dagster.benchmarks.survey import weighting
-from korbench_dagster.benchmarks.survey.folder import locate
+from korbench_dagster.benchmarks.survey.folder import locate, passed_over
 from korbench_dagster.benchmarks.survey.population import read_participants, read_population, strata_of
 from korbench_dagster.benchmarks.survey.questions import Question, read_questions
-from korbench_dagster.benchmarks.survey.responses import DRAFTED_ID, drafted_id, read_responses
+from korbench_dagster.benchmarks.survey.responses import DRAFTED_ID, Responses, drafted_id, read_responses
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Defect, Item
 from korbench_dagster.core.settings import require
@@ -20,7 +21,11 @@ from korbench_dagster.core.settings import require
 _DRAFT_DEFECTS = {
     "unsurveyed": "Every question that the draft gives has responses.",
     "retired_question": "Every response is to a question that the draft still gives.",
+    "idle_screening": "The consistency questions are enough for a participant to fail them.",
 }
+_UNREAD = (
+    "{} is not read. If it holds answers, put it in responses/ with all the others, or else move it away."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +53,7 @@ class Survey(OwnOpinions[SurveySettings]):
         **OwnOpinions.defect_kinds,
         "wide_error_bound": "Every question's shares are known to within max_error_bound.",
         "unheard_groups": "Every group of the population answered every question.",
+        "unread_file": "Every file whose name suggests answers is read.",
     }
 
     def __init__(self, name: str, settings: SurveySettings) -> None:
@@ -58,7 +64,7 @@ class Survey(OwnOpinions[SurveySettings]):
 
     def select_files(self, listing: Listing) -> list[str]:
         located = locate(listing.names, listing.location, self.draft)
-        return [name for names in located.values() for name in names]
+        return [*(name for names in located.values() for name in names), *passed_over(listing.names, located)]
 
     def read(self, files: Mapping[str, Path]) -> list[Item]:
         settings = self.settings
@@ -80,8 +86,12 @@ class Survey(OwnOpinions[SurveySettings]):
             raise KorbenchError(f"{paths['responses'][0]}: {weighting.why_none_is_kept(survey, rules)}")
         results = weighting.weigh(survey, participants.memberships(survey.kept), population, strata)
         opinions = [question for question in questions.values() if question.kind == "opinion"]
+        self._left_out = [
+            Defect(name, "unread_file", _UNREAD.format(name)) for name in passed_over(own, located)
+        ]
         if self.draft:  # It goes on changing after its forms went out.
-            self._left_out = _left_out([q.item for q in opinions if q.item.item_id not in results], retired)
+            self._left_out += _left_out([q.item for q in opinions if q.item.item_id not in results], retired)
+            self._left_out += _idle_screening(questions, responses, settings.max_inconsistent_answers)
             opinions = [q for q in opinions if q.item.item_id in results] or opinions
         return with_item_ids([self.annotated(_item(q, results.get(q.item.item_id)), q.row) for q in opinions])
 
@@ -112,6 +122,21 @@ def _left_out(unsurveyed: Sequence[Item], retired: Mapping[str, int]) -> list[De
         )
         for key, count in retired.items()
     ]
+
+
+def _idle_screening(
+    questions: Mapping[str, Question], responses: Responses, allowed: int
+) -> Iterator[Defect]:
+    counts = Counter(participant for participant, key in responses if questions[key].kind == "consistency")
+    most = max(counts.values(), default=0)
+    departures = 2 * most // 3  # at most: with three sides, a third of the answers are on the usual one
+    if 0 < departures <= allowed:
+        yield Defect(
+            "consistency",
+            "idle_screening",
+            f"Nobody can fail {most} consistency questions. "
+            f"Set max_inconsistent_answers to {departures - 1}.",
+        )
 
 
 def _item(question: Question, result: Mapping[str, Any] | None) -> Item:

@@ -1,6 +1,7 @@
 """Which file of a survey's folder holds what."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from korbench_dagster.core.errors import KorbenchError, WaitingError
@@ -14,6 +15,8 @@ _STEMS = {
     "participants": ("participants", "respondents", "응답자"),
 }
 _OPTIONAL = "participants"  # Their groups may be columns of the responses.
+_NUMBERED = re.compile(r"(?:responses|응답)\(?\d+\)?")
+_LIKE_ANSWERS = re.compile(r"response(?!sneeded)|answer|응답|답변|^form\d")
 
 
 def locate(names: Collection[str], location: str, draft: str | None = None) -> dict[str, list[str]]:
@@ -29,7 +32,7 @@ def locate(names: Collection[str], location: str, draft: str | None = None) -> d
             continue
         if len(found) > 1:
             raise KorbenchError(f"{location}: {' and '.join(found)} could each be the {role}. Keep one.")
-        # Without a draft, a folder beside the one file has always been passed over, as what it was made from.
+        # Without a draft, what lies beside the one file has always been passed over. See `passed_over`.
         if role == "responses" and (draft or not found):
             found += _forms(names)
             if draft and not found:
@@ -45,12 +48,33 @@ def locate(names: Collection[str], location: str, draft: str | None = None) -> d
     return located
 
 
+def passed_over(names: Collection[str], located: Mapping[str, Sequence[str]]) -> list[str]:
+    """The sheets that are not read, though their names suggest answers."""
+    read = {name for own in located.values() for name in own}
+    # An exported set has its questions beside its blank forms.
+    blank = "forms/" if "questions.jsonl" in read else "/"
+    return [
+        name
+        for name in sorted(sheet_names(names, ".txt"))
+        if name not in read
+        and not name.startswith(blank)
+        and column_key(PurePosixPath(name).stem) != "readme"
+        and any(_LIKE_ANSWERS.search(column_key(part)) for part in PurePosixPath(name).parts)
+    ]
+
+
 def _forms(names: Collection[str]) -> list[str]:
-    """The sheets in a folder of responses. One that cannot be read is among them, so that it is refused."""
+    """The sheets in a folder of responses, and those such as responses-2.csv.
+
+    One that cannot be read is among them, so that it is refused.
+    """
     others = {"readme", *(stem for stems in _STEMS.values() for stem in stems)}
     return [
         name
         for name in sorted(sheet_names(names, ".txt"))
-        if column_key(PurePosixPath(name).parts[0]) in _STEMS["responses"]
-        and column_key(PurePosixPath(name).stem) not in others
+        if column_key((path := PurePosixPath(name)).stem) not in others
+        and (
+            column_key(path.parts[0]) in _STEMS["responses"]
+            or _NUMBERED.fullmatch(column_key(str(path.with_suffix(""))))
+        )
     ]
