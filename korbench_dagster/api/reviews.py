@@ -13,7 +13,7 @@ from korbench_dagster.drafts.data_card import data_card
 from korbench_dagster.drafts.further_files import bytes_of
 from korbench_dagster.drafts.review import Standing
 from korbench_dagster.drafts.sheets import write_sheet
-from korbench_dagster.drafts.verdicts import read_verdicts, tidy
+from korbench_dagster.drafts.verdicts import read_sheets, tidy
 from korbench_dagster.pipeline import reviewing
 from korbench_dagster.pipeline.facts import DraftFacts
 from korbench_dagster.pipeline.materialization import draft_for_free
@@ -39,7 +39,8 @@ class Review:
         store, heard = self.project.store, {code for own in self.standings for code in own.codes_heard}
         records = [store.load(key) for key in store.keys("drafted", "*", "drafts") if key[1] != self.name]
         elsewhere = {origin for record in records if record for origin in record.facts["origins"]}
-        verdicts = read_verdicts(self.project.root, self.project.hashes.of)
+        sheets = read_sheets(self.project.root, self.project.hashes.of)
+        verdicts = [own for sheet in sheets for own in sheet.verdicts if own.decision]
         return sum(own.code not in heard and own.origin not in elsewhere for own in verdicts)
 
     def write_sheets(self, reviewers: Sequence[str] = ()) -> list[Path]:

@@ -1,6 +1,5 @@
 """korbench review"""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,7 @@ from korbench_dagster.cli.common import ProjectOption, open_project
 from korbench_dagster.cli.terminal import say
 from korbench_dagster.core.errors import KorbenchError
 
-_SHOWN_DISPUTES = 20
+_MOST_SHOWN = 20
 
 
 def review(
@@ -30,11 +29,11 @@ def review(
     if export and reviewer:
         raise KorbenchError("--reviewer names a sheet, and --export writes none. Use one of them.")
     opened = open_review(open_project(project), draft)
-    disputed = [standing for standing in opened.standings if standing.is_disputed]
-    say(f"{draft}: {summary_of(Counter(own.status for own in opened.standings), len(disputed))}")
-    for standing in disputed[:_SHOWN_DISPUTES]:
-        say(f"  {standing.item.item_id}: {standing.history[-1]}")
-    if len(disputed) > _SHOWN_DISPUTES:
+    say(f"{draft}: {summary_of(opened.standings)}")
+    remarks = [f"  {own.item.item_id}: {remark}" for own in opened.standings for remark in own.remarks]
+    for remark in remarks[:_MOST_SHOWN]:
+        say(remark)
+    if len(remarks) > _MOST_SHOWN:
         say("  The table draft_items has the others.")
     if lapsed := opened.lapsed_verdicts:
         say(f"Verdicts that no longer count, since their texts have changed: {lapsed}.")

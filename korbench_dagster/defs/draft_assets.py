@@ -9,7 +9,7 @@ from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.defs.steps import column_schema, failing_plainly, logged, table_metadata
 from korbench_dagster.drafts.base import AnyDraft
-from korbench_dagster.drafts.verdicts import read_verdicts
+from korbench_dagster.drafts.verdicts import read_sheets
 from korbench_dagster.pipeline.drafting import source_versions
 from korbench_dagster.pipeline.materialization import materialize
 from korbench_dagster.pipeline.plan import describe_failed_requests
@@ -56,7 +56,10 @@ def input_versions(project: Project, name: str) -> dict[dg.AssetKey, str]:
 def _input_version(project: Project, prefix: str, name: str) -> str:
     if prefix == "sources":
         return fingerprint(source_versions(project, project.drafts[name]))
-    return fingerprint(read_verdicts(project.root, project.hashes.of))
+    sheets = read_sheets(project.root, project.hashes.of)
+    return fingerprint(
+        [own for sheet in sheets for own in ([sheet.fault] if sheet.fault else sheet.verdicts)]
+    )
 
 
 def draft_asset(draft: AnyDraft, stage: Stage) -> dg.AssetsDefinition:

@@ -12,6 +12,7 @@ from korbench_dagster.drafts.verdicts import Verdict, code_of, tidy
 from korbench_dagster.readers import column_key
 
 Status = Literal["drafted", "flagged", "accepted", "rejected"]
+_UNSEEN = "It was accepted before a flag arose. To leave it out, change that verdict."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +37,14 @@ class Standing:
     next_round: int = 1
     rounds_passed: int = 0
     is_vouched_for: bool = False  # its present text was accepted as it stood, flags and all
+    flags_shown: int | None = None  # on the sheet on which it was last accepted, if that has the column
     is_disputed: bool = False  # the last round's verdicts differ
     doubt: str | None = None  # why the last round decided nothing
     rejection: str | None = None
     reviewers: list[str] = field(default_factory=list)
     history: list[str] = field(default_factory=list)
     codes_heard: set[str] = field(default_factory=set)
+    unread_edits: list[str] = field(default_factory=list)
 
     @property
     def code(self) -> str:
@@ -63,7 +66,22 @@ class Standing:
     def reasons(self) -> list[str]:
         """An accepted item keeps the flags that its reviewers overruled."""
         reasons = (self.rejection, self.doubt, *(finding.reason for finding in self.findings))
-        return list(dict.fromkeys(filter(None, reasons)))
+        unseen = _UNSEEN if self.has_unseen_flag else None
+        return list(dict.fromkeys(filter(None, (*reasons, unseen, *self.unread_edits))))
+
+    @property
+    def has_unseen_flag(self) -> bool:
+        """It stays accepted: a new neighbour, setting or release must not take away a surveyed question."""
+        is_new = self.flags_shown is not None and len(self.findings) > self.flags_shown
+        return is_new and self.is_vouched_for and self.status == "accepted"
+
+    @property
+    def remarks(self) -> list[str]:
+        """What needs attention, and no sheet will show."""
+        unseen = [*(finding.reason for finding in self.findings), _UNSEEN] * self.has_unseen_flag
+        return list(
+            filter(None, (*self.history[-1:] * self.is_disputed, " ".join(unseen), *self.unread_edits))
+        )
 
     @property
     def is_taken(self) -> bool:
@@ -86,7 +104,15 @@ def standings_of(draft: AnyDraft, drafts: Sequence[Drafted], verdicts: Iterable[
     usable = [standing for standing in standings if not (standing.has("unusable") or standing.has("filter"))]
     alive = {standing.item.item_id: standing for standing in usable if not standing.rejection}
     best_first = sorted(
-        alive.values(), key=lambda s: (not s.is_vouched_for, not s.rounds_passed, s.status == "flagged")
+        alive.values(),
+        # Of two twins that were both accepted, the flag stays on the one whose reviewers saw it.
+        key=lambda s: (
+            s.status != "accepted",
+            not s.is_vouched_for,
+            not s.rounds_passed,
+            s.status == "flagged",
+            bool(s.flags_shown),
+        ),
     )
     for item_id, finding in draft.check_together([standing.item for standing in best_first]):
         alive[item_id].findings.append(finding)
@@ -111,7 +137,10 @@ def _reviewed(
     if all(finding.effect == "flag" for finding in findings):
         findings += draft.check(drafted.item)
     standing = Standing(drafted, drafted.item, draft.settings.reviews, findings)
-    while not standing.rejection and (verdicts := by_code.get(standing.code)):
+    while not standing.rejection and (rows := by_code.get(standing.code)):
+        standing.unread_edits += _unread_edits(draft, standing.item, rows, columns)
+        if not (verdicts := [row for row in rows if row.decision]):
+            break
         standing.codes_heard.add(standing.code)
         _hear_round(draft, standing, verdicts, columns)
         standing.next_round += 1
@@ -131,6 +160,19 @@ class _Wish:
             return self.fault or ("rejects it" if self.rejects else "accepts it")
         edits = (f'{name} to "{text}"' if with_texts else name for name, text in self.changes)
         return f"edits {' and '.join(edits)}"
+
+
+def _unread_edits(
+    draft: AnyDraft, item: DraftItem, rows: Sequence[Verdict], columns: Sequence[str]
+) -> Iterable[str]:
+    """Not one that its reviewer, or anyone who wants the same, has given a verdict on in another sheet."""
+    decided = [row for row in rows if row.decision]
+    for row in rows:
+        if row.decision or any(own.reviewer == row.reviewer for own in decided):
+            continue
+        wish = _wish_of(draft, item, row, columns)
+        if wish != _Wish() and wish not in (_wish_of(draft, item, own, columns) for own in decided):
+            yield f"Its row in {row.sheet} is changed, but has no verdict. Write edit, or undo the change."
 
 
 def _hear_round(
@@ -154,6 +196,8 @@ def _hear_round(
         standing.rejection = account
     else:
         standing.is_vouched_for = not wish.changes
+        shown = [own.cells["flags"] for own in verdicts if "flags" in own.cells]
+        standing.flags_shown = max((len(text.splitlines()) for text in shown), default=None)
         if wish.changes:
             before = standing.item
             standing.item = replace(before, fields={**before.fields, **dict(wish.changes)})

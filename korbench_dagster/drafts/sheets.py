@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 _BEFORE = (Column("code", False, 12), Column("item_id", False, 12), Column("source", False, 60))
 _REMARKS = (Column("flags", False, 40), Column("earlier", False, 30))
 _AFTER = (Column("verdict", width=10), Column("reviewer", width=12), Column("note", width=30))
-OWN_COLUMNS = tuple(column.name for column in (*_BEFORE, *_REMARKS, *_AFTER))
 _GUIDE = (
     "초안을 source와 비교해 verdict 열에 accept(승인), edit(수정), reject(반려) 중 하나를 적어 주세요.",
     "수정할 때는 흰색 칸을 직접 고치고 edit을 적어 주세요. verdict가 비어 있는 행은 읽지 않습니다.",

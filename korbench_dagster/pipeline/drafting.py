@@ -20,8 +20,7 @@ from korbench_dagster.drafts.base import (
     UnusableReplyError,
 )
 from korbench_dagster.drafts.review import Drafted
-from korbench_dagster.drafts.sheets import OWN_COLUMNS
-from korbench_dagster.drafts.verdicts import origin_of, tidy
+from korbench_dagster.drafts.verdicts import OWN_COLUMNS, origin_of, tidy
 from korbench_dagster.pipeline.conversation import with_room_to_think
 from korbench_dagster.pipeline.facts import DraftFacts
 from korbench_dagster.pipeline.inputs import Inputs

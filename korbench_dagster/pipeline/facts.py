@@ -50,10 +50,9 @@ class DraftFacts(AskingFacts):
 
 
 class ReviewFacts(TypedDict):
-    statuses: dict[str, int]
     n_taken: int
     n_awaiting: int
-    n_disputed: int
+    summary: str  # the counts, and what needs someone's attention
     is_unreviewed: bool
     feeds: str
     written: dict[str, Any]  # the further files, by name

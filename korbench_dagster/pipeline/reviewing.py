@@ -1,8 +1,9 @@
 """reviews/<draft>: the checks and the filled sheets decide which items a benchmark takes."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.drafts import further_files
 from korbench_dagster.drafts.base import AnyDraft, DraftItem, Record
 from korbench_dagster.drafts.review import Standing, standings_of
-from korbench_dagster.drafts.verdicts import Verdict, read_verdicts
+from korbench_dagster.drafts.verdicts import Sheet, Verdict, read_sheets
 from korbench_dagster.pipeline.drafting import load_drafts
 from korbench_dagster.pipeline.facts import DraftFacts, ReviewFacts
 from korbench_dagster.pipeline.inputs import Inputs
@@ -30,8 +31,22 @@ _DELETED = f"its files in {further_files.FOLDER}/"
 
 
 def verdicts_on(project: Project, drafts: Result[DraftFacts]) -> list[Verdict]:
-    origins = set(drafts.facts["origins"])
-    return [own for own in read_verdicts(project.root, project.hashes.of) if own.origin in origins]
+    origins, sheets = set(drafts.facts["origins"]), read_sheets(project.root, project.hashes.of)
+    for sheet in sheets:
+        if sheet.fault and not _is_about_others(project, sheet, origins):
+            raise KorbenchError(sheet.fault)
+    return [own for sheet in sheets for own in sheet.verdicts if own.origin in origins]
+
+
+def _is_about_others(project: Project, sheet: Sheet, origins: set[str]) -> bool:
+    """By its codes or, with none, by its name. Drafts with a text in common share their sheets."""
+    theirs: set[str] = set()
+    for name in project.drafts:
+        if drafts := project.store.load(DraftCell.named(name).key("drafts")):
+            is_named = not sheet.origins and re.match(rf"{re.escape(name)}-\d+\b", sheet.stem)
+            if is_named or not sheet.origins.isdisjoint(drafts.facts["origins"]):
+                theirs.update(drafts.facts["origins"])
+    return bool(theirs) and theirs.isdisjoint(origins)
 
 
 def review_versions(project: Project, name: str) -> Inputs:
@@ -73,10 +88,9 @@ def review(work: "Work", step: "Step") -> Result[ReviewFacts]:
     if items:
         files["rows"] = store.put(rows_table(draft.rows(items)))
     facts = ReviewFacts(
-        statuses=dict(Counter(standing.status for standing in standings)),
+        summary=summary_of(standings),
         n_taken=len(items),
         n_awaiting=sum(standing.awaits_review for standing in standings),
-        n_disputed=sum(standing.is_disputed for standing in standings),
         is_unreviewed=draft.settings.reviews == 0,
         feeds=step.upstream["drafts"].facts["feeds"],
         written=further_files.write_files(
@@ -105,15 +119,24 @@ def refuse_unless_ready(benchmark: AnyBenchmark, reviews: Result[ReviewFacts]) -
         raise WaitingError(f"No item of the draft {name} {lack}. {fix}.")
 
 
-def summary_of(statuses: Mapping[str, int], n_disputed: int) -> str:
+def summary_of(standings: Sequence[Standing]) -> str:
+    statuses = Counter(standing.status for standing in standings)
     counts = [f"{statuses[s]} {s}" for s in ("accepted", "drafted", "flagged", "rejected") if s in statuses]
-    disputes = f" Reviewers disagree on {n_disputed}." if n_disputed else ""
-    return f"{', '.join(counts)}.{disputes}"
+    remarks = {
+        "Reviewers disagree on {}.": sum(own.is_disputed for own in standings),
+        "Edits to {} are not read, since their rows have no verdict.": sum(
+            bool(own.unread_edits) for own in standings
+        ),
+        "A flag has arisen on {} of the accepted since their review.": sum(
+            own.has_unseen_flag for own in standings
+        ),
+    }
+    return " ".join([f"{', '.join(counts)}.", *(text.format(n) for text, n in remarks.items() if n)])
 
 
 def stored_summary(project: Project, name: str) -> str:
     reviews = project.store.load(DraftCell.named(name).key("reviews"))
-    return summary_of(reviews.facts["statuses"], reviews.facts["n_disputed"]) if reviews else ""
+    return reviews.facts.get("summary", "") if reviews else ""
 
 
 def provenance_of(standing: Standing) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pytest
 
 from korbench_dagster.benchmarks.survey import Survey
 from tests.drafts.builders import ARTICLES, PASSAGE
-from tests.drafts.reviewing import drafted, follow_how_to, material_of, review, sheet_rows, standings
+from tests.drafts.reviewing import drafted, fill, follow_how_to, material_of, review, sheet_rows, standings
 from tests.office_files import delimited, load
 from tests.projects import ProjectFolder, api_model, build
 from tests.scripted_server import ScriptedServer, chat
@@ -174,6 +174,12 @@ def test_no_answer_is_dropped_without_a_word(tmp_path, server):
     assert build(project).value("SELECT list(DISTINCT n_responses) FROM survey_questions") == [20]
     (left_out,) = project.sql("FROM errata WHERE kind = 'retired_question'")
     assert f"22 responses are not used, since the draft has no question '{former}'." in left_out.values()
+    (tmp_path / "panel/responses/old.txt").rename(tmp_path / "panel/responses-2.txt")
+    project.write("panel/Survey (Responses).csv", delimited(tables["old"]))
+    assert build(project).value("SELECT list(DISTINCT n_responses) FROM survey_questions") == [20]
+    told = {row["kind"]: str(row) for row in project.sql("FROM errata")}
+    assert "Survey (Responses).csv is not read" in told["unread_file"]
+    assert "fail 3 consistency questions. Set max_inconsistent_answers to 1." in told["idle_screening"]
     project.write("panel/responses/late.ods", b"PK\3\4")
     assert "late.ods" in build(project).status()["gpt", "social", 0]["reason"]
 
@@ -191,6 +197,22 @@ def test_a_rejected_question_does_not_return_as_its_duplicate(tmp_path, server):
     now = standings(project, "values")
     assert [key for key, own in now.items() if own.is_taken] == [f"{RETIRE}-1", f"{PHONE}-1"]
     assert now[f"{WAGE}-2"].awaits_review
+
+
+def test_a_flag_that_arises_after_review_is_pointed_out(tmp_path):
+    project = ProjectFolder(tmp_path, drafts={"exam": {"type": "knowledge_questions", "path": "rows.csv"}})
+    header = ["id", "passage", "question", "answer", "wrong_1", "evidence"]
+    old = ["old", PASSAGE, "훈민정음을 만든 임금은?", "세종", "태조", PASSAGE]
+    new = ["new", PASSAGE, "훈민정음을 만든 임금은 누구?", "세종", "정조", PASSAGE]
+    project.write("rows.csv", delimited([header, old]))
+    review(project, "kim", "exam", old="accept")
+    project.write("rows.csv", delimited([header, new, old]))
+    sheet = review(project, "kim", "exam", new="accept")
+    now = standings(project, "exam")
+    assert now["new"].findings and not (now["old"].findings or now["new"].remarks)
+    fill(sheet, new={"flags": None})  # as on a sheet from before the other was written
+    said = project.korbench("review", "exam").text
+    assert "2 accepted. A flag has arisen on 1" in said and "old: It nearly repeats new" in said
 
 
 def test_a_written_question_keeps_its_row_when_more_are_asked_for(tmp_path):

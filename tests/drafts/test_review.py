@@ -7,6 +7,9 @@ import pytest
 
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.drafts.further_files import write_files
+from korbench_dagster.pipeline.plan import Planner
+from korbench_dagster.pipeline.reviewing import stored_summary, verdicts_on
+from korbench_dagster.project import Project
 from tests.drafts.reviewing import (
     drafted,
     fill,
@@ -133,6 +136,40 @@ def test_a_sheet_that_cannot_be_read_is_not_overlooked(project):
     project.write("reviews/kim.ods", b"PK\3\4")
     with pytest.raises(KorbenchError, match=r"kim\.ods"):
         review_of(project)
+
+
+def test_an_edit_without_a_verdict_is_pointed_out(project):
+    kim, lee = review_of(project).write_sheets(["kim", "lee"])
+    assert verdicts_on(Project(project.root), review_of(project).drafts) == []
+    fill(kim, sun={"A": "항성"}, ice={"A": "물 "}, legs=MENDED | {"verdict": None})
+    fill(lee, sun="accept")
+    now = standings(project)
+    assert [key for key, own in now.items() if own.unread_edits] == ["sun", "legs"]
+    assert (now["sun"].status, now["sun"].is_edited, now["legs"].rounds_passed) == ("accepted", False, 0)
+    said = project.korbench("review", "ko").text
+    assert "legs: Its row in reviews/ko-1-kim.xlsx is changed" in said and "no longer count" not in said
+    assert "Edits to 2 are not read" in stored_summary(Project(project.root), "ko")
+    fill(kim, sun="edit")
+    review(project, legs=MENDED)
+    assert not any(own.unread_edits for own in standings(project).values())
+
+
+def test_a_damaged_sheet_holds_up_only_the_drafts_that_it_may_be_about(project):
+    project.write("words.txt", "자유")
+    project.config["drafts"]["twin"] = project.config["drafts"]["ko"] | {"limit": 1}
+    project.config["drafts"]["own"] = {"type": "knowledge_questions", "path": "words.txt"}
+
+    def held_up():
+        planner = Planner(Project(project.root))
+        return [name for name in ("ko", "twin", "own") if planner.draft(name).state == "failed"]
+
+    review_of(project, "twin"), review_of(project, "own")
+    sheet = review(project, sun="maybe").rename(project.root / "reviews/own-1.xlsx")
+    assert held_up() == ["ko", "twin"]
+    sheet.write_bytes(b"PK\3\4")
+    assert held_up() == ["own"]
+    sheet.rename(sheet.with_name("from kim.xlsx"))
+    assert held_up() == ["ko", "twin", "own"]
 
 
 def test_a_draft_is_never_a_formula(project):
