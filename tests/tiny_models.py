@@ -138,3 +138,15 @@ def save_scripted_model(folder, pieces, chat_template=CHAT_TEMPLATE):
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def save_adapter(folder, base, seed=1, **overrides):
+    import peft
+
+    config = peft.LoraConfig(target_modules=["q_proj", "down_proj"], init_lora_weights=False)
+    model = tiny_model(**overrides)
+    torch.manual_seed(seed)
+    adapted = peft.get_peft_model(model, config)
+    adapted.peft_config["default"].base_model_name_or_path = base
+    adapted.save_pretrained(folder, save_embedding_layers=False)
+    return adapted.eval()

@@ -5,7 +5,7 @@ import secrets
 import shutil
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from korbench_dagster.backends.served.process import ServerProcess
 
 S = TypeVar("S", bound=ServedSettings)
+Post = Callable[[str, Mapping[str, Any]], Any]  # from a route and a body to the server's JSON
 MODEL_NAME = "model"  # what requests call it
 
 
@@ -86,6 +87,9 @@ class ServedBackend(CheckpointBackend[S]):
     def reply_in(self, error: str, template: Template) -> dict[str, Any] | None:
         """The completion that an error's message holds, where the server fails after the model answered."""
         return None
+
+    def confirm(self, parts: Parts, post: Post) -> None:
+        """Refuses a server that has started, but does not serve these parts."""
 
     def identity(self, kind: Kind) -> Identity:
         flags = [
@@ -175,6 +179,7 @@ class ServedBackend(CheckpointBackend[S]):
             process = ServerProcess(list(map(str, command)), port, environment, self.workspace.root, log)
             held.callback(process.stop)
             process.wait_until_ready(settings.startup_timeout, job)
+            self.confirm(parts, partial(process.post, key=key.value, timeout=settings.timeout))
             client = self._client(f"http://{HOST}:{port}/v1", parts, chat)
             return _Running(parts, template, chat, process, client, key, held.pop_all())
 

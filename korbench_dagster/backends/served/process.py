@@ -1,5 +1,6 @@
 """The life of one server on loopback."""
 
+import json
 import os
 import re
 import signal
@@ -11,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from typing import Any
 
 from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.served import keeper
@@ -64,6 +66,16 @@ class ServerProcess:
             line.request("GET", "/health")
             return line.getresponse().status < 500
         return False
+
+    def post(self, route: str, body: Mapping[str, Any], *, key: str, timeout: float) -> Any:
+        """The JSON reply to a request that is no item's, and so is neither cached nor counted."""
+        headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+        try:
+            with closing(HTTPConnection(HOST, self.port, timeout=timeout)) as line:
+                line.request("POST", route, json.dumps(body), headers)
+                return json.load(line.getresponse())
+        except (OSError, HTTPException, ValueError):
+            raise self.failure("did not answer its first request") from None
 
     def has_ended(self, within: float = 0) -> bool:
         with suppress(subprocess.TimeoutExpired):

@@ -4,16 +4,25 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 from korbench_dagster.backends.local.checkpoints import ADAPTER_CONFIG, Checkpoint, Parts
-from korbench_dagster.backends.served.backend import MODEL_NAME, ServedBackend
+from korbench_dagster.backends.served.backend import MODEL_NAME, Post, ServedBackend
 from korbench_dagster.backends.served.settings import ServedSettings
 from korbench_dagster.backends.served.template import read_file
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.hub import explaining_hub_errors
 
 _LORA_RANKS = (16, 32, 64, 128, 256, 320, 512)  # those that vLLM can be set up for
+_BASE_NAME = "base"  # what the model is called without its adapter
+_PROBE = {
+    "prompt": "서울 is the capital of Korea.",
+    "echo": True,
+    "logprobs": 1,
+    "max_tokens": 1,
+    "temperature": 0,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +56,7 @@ class VllmBackend(ServedBackend[VllmSettings]):
         settings, weights, tokenizer, adapter = self.settings, parts.weights, parts.tokenizer, parts.adapter
         has_own_words = not tokenizer.is_same_source(weights)
         flags = {
-            "--served-model-name": "base" if adapter else MODEL_NAME,
+            "--served-model-name": _BASE_NAME if adapter else MODEL_NAME,
             "--revision": weights.commit,
             "--tokenizer": has_own_words and tokenizer.location,
             "--tokenizer-revision": tokenizer.commit,
@@ -66,6 +75,18 @@ class VllmBackend(ServedBackend[VllmSettings]):
             *(flag for flag, is_on in switches.items() if is_on),
         ]
 
+    def confirm(self, parts: Parts, post: Post) -> None:
+        # vLLM passes over an adapter whose layers it does not find, and the base would be scored in its name.
+        if parts.adapter is None:
+            return
+        base, adapted = (_probe(post, name) for name in (_BASE_NAME, MODEL_NAME))
+        if base and base == adapted and _is_trained(parts.adapter):
+            raise KorbenchError(
+                f"The adapter {parts.adapter.location} changes nothing in vLLM, which happens when it names "
+                "other layers than the model's. Set `model` to the base that it was trained on, or merge it "
+                "into that base first."
+            )
+
     def request_fields(self) -> dict[str, Any]:
         settings = self.settings
         return {
@@ -82,6 +103,27 @@ class VllmBackend(ServedBackend[VllmSettings]):
 
     def environment(self) -> dict[str, str]:
         return {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"} | super().environment()
+
+
+def _probe(post: Post, model: str) -> list[float | None]:
+    with suppress(LookupError, TypeError):
+        return list(
+            post("/v1/completions", {"model": model, **_PROBE})["choices"][0]["logprobs"]["token_logprobs"]
+        )
+    return []
+
+
+def _is_trained(adapter: Checkpoint) -> bool:
+    """Before the first step, one factor of every product is zero, and the adapter rightly changes nothing."""
+    import torch
+    from safetensors.torch import load_file
+
+    folder, tensors = Path(_folder_of(adapter)), {}
+    if (file := folder / "adapter_model.safetensors").is_file():
+        tensors = load_file(file)
+    elif (file := folder / "adapter_model.bin").is_file():
+        tensors = torch.load(file, "cpu", weights_only=True)
+    return any(tensor.any() for name, tensor in tensors.items() if re.search("lora_(B|embedding_A)", name))
 
 
 def _folder_of(adapter: Checkpoint) -> str:

@@ -32,7 +32,8 @@ def answer(call):
     with Path("calls.jsonl").open("a", encoding="utf-8") as calls:
         calls.write(json.dumps(call.body) + "\n")
     if call.body.get("echo"):
-        return echo(call.prompt, list(call.prompt), [-0.5 if c == "B" else -1.0 for c in call.prompt])
+        usual = -2.0 if call.body["model"] == "base" and not script.get("ignores_adapter") else -1.0
+        return echo(call.prompt, list(call.prompt), [-0.5 if c == "B" else usual for c in call.prompt])
     text, ending = script.get("text", "(A)"), script.get("ending", "stop")
     if "messages" in call.body:
         return chat(text, ending, reasoning=script.get("reasoning"))

@@ -1,6 +1,7 @@
 """Driving a served model as the pipeline does."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -91,15 +92,39 @@ def save_gguf(folder, file):
     if (template := folder / "chat_template.jinja").exists():
         writer.add_chat_template(template.read_text())
 
+    _write_tensors(writer, config, load_file(folder / "model.safetensors"))
+    return file
+
+
+def save_gguf_adapter(folder, base, file):
+    import gguf
+    from safetensors.numpy import load_file
+
+    writer = gguf.GGUFWriter(file, "llama")
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    alpha = json.loads((folder / "adapter_config.json").read_bytes())["lora_alpha"]
+    writer.add_float32("adapter.lora.alpha", alpha)
+    tensors = {
+        re.sub(r"base_model\.model\.(.*)\.(lora_.)\.weight", r"\1.weight.\2", name).lower(): tensor
+        for name, tensor in load_file(folder / "adapter_model.safetensors").items()
+    }
+    _write_tensors(writer, json.loads((base / "config.json").read_bytes()), tensors)
+    return file
+
+
+def _write_tensors(writer, config, tensors):
+    import gguf
+
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    for name, tensor in load_file(folder / "model.safetensors").items():
-        if count := heads.get(name.split(".")[-2]):
+    for name, tensor in tensors.items():
+        module, _, half = name.partition(".weight")
+        if (count := heads.get(module.split(".")[-1])) and half != ".lora_a":
             # llama.cpp rotates neighbouring rows together, and transformers rows half a head apart.
             tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), tensor)
+        writer.add_tensor(f"{names.get_name(module)}.weight{half}", tensor)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return file

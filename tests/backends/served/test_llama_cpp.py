@@ -10,12 +10,12 @@ import pytest
 from korbench_dagster.backends.served.llama_cpp import LlamaCppBackend, LlamaCppSettings
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.records import Shot
-from tests.backends.served.support import make_backend, save_gguf, save_readable_model
+from tests.backends.served.support import make_backend, save_gguf, save_gguf_adapter, save_readable_model
 from tests.backends.transformers import support as local
 from tests.backends.transformers.support import ask, generating
 from tests.programs import require_program
 from tests.projects import haerae_project
-from tests.tiny_models import CHAT_TEMPLATE, save_scripted_model, tiny_tokenizer
+from tests.tiny_models import CHAT_TEMPLATE, save_adapter, save_scripted_model, tiny_tokenizer
 
 DATED_TEMPLATE = CHAT_TEMPLATE + "{{ strftime_now('%Y %B %d') }}"
 ONE_THREAD = ("--threads", 1)
@@ -54,6 +54,15 @@ def test_greedy_replies_are_those_of_transformers(root, name, settings):
     assert [(r.text, r.status, r.prompt, r.input_tokens) for r in responses] == [
         (r.text, r.status, r.prompt, r.input_tokens) for r in expected
     ]
+
+
+def test_an_adapter_gives_the_replies_that_it_gives_in_transformers(root):
+    save_adapter(root / "lora", "chat")
+    save_gguf_adapter(root / "lora", root / "chat", root / "lora.gguf")
+    with served(root, "chat.gguf", adapter="lora.gguf") as backend:
+        (theirs,) = ask(backend, generating())
+    (adapted,), (plain,) = (ask(local.make_backend(root, name), generating()) for name in ("lora", "chat"))
+    assert theirs.text == adapted.text != plain.text
 
 
 def test_repeats_differ_and_each_can_be_made_again(root):

@@ -1,13 +1,18 @@
 """Real vLLM beside the `transformers` back end. Each start takes a minute, and these skip without `vllm`."""
 
 import shutil
+from contextlib import closing
 from itertools import chain
 
 import pytest
+from safetensors.torch import load_file, save_file
 
-from tests.backends.served.support import save_readable_model
+from korbench_dagster.core.errors import KorbenchError
+from tests.backends.served.support import make_backend, save_readable_model
+from tests.backends.transformers.support import ask, scoring
 from tests.projects import ProjectFolder, haerae_project
 from tests.reference import reference
+from tests.tiny_models import save_adapter
 
 pytestmark = pytest.mark.skipif(shutil.which("vllm") is None, reason="vllm is not on PATH")
 COMMON = {"dtype": "float32", "max_length": 2048, "max_tokens": 8}
@@ -35,6 +40,24 @@ def test_a_glob_gives_the_replies_of_transformers_whatever_its_sampling_defaults
     project.run()
     theirs, ours = (predictions_of(project, name, "response") for name in ENGINES)
     assert theirs == ours and len(ours) == 6 and ours[:3] != ours[3:]
+
+
+def adapted_logprobs(root, engine, adapter):
+    settings = {**ENGINES[engine], "dtype": "bfloat16", "adapter": adapter, "model": "model"}
+    with closing(make_backend(root, **settings)) as backend:
+        return ask(backend, scoring())[0].logprobs
+
+
+def test_an_adapter_is_applied_and_one_that_vllm_passes_over_is_refused(tmp_path):
+    size = {"hidden_size": 256, "initializer_range": 0.05}
+    save_readable_model(tmp_path / "model", **size)
+    save_adapter(tmp_path / "lora", "model", **size)
+    theirs, ours = (adapted_logprobs(tmp_path, engine, "lora") for engine in ENGINES)
+    assert theirs == pytest.approx(ours, abs=0.3) != adapted_logprobs(tmp_path, "ours", None)
+    file = tmp_path / "lora" / "adapter_model.safetensors"
+    save_file({name.replace(".layers.", ".text.layers."): t for name, t in load_file(file).items()}, file)
+    with pytest.raises(KorbenchError, match="changes nothing in vLLM"):
+        adapted_logprobs(tmp_path, "theirs", "lora")
 
 
 def test_log_likelihoods_of_real_items_are_those_of_transformers(tmp_path):

@@ -18,7 +18,7 @@ from korbench_dagster.core.records import Shot
 from tests.backends.served.support import is_alive, lines_of, make_backend, write_program, write_stand_in
 from tests.backends.transformers.support import ask, generating, scoring
 from tests.projects import haerae_project, wait_until
-from tests.tiny_models import CHAT_TEMPLATE, save_tiny_model
+from tests.tiny_models import CHAT_TEMPLATE, save_adapter, save_tiny_model
 
 THINKING_TEMPLATE = CHAT_TEMPLATE + "{% if enable_thinking %}<think>{% endif %}"
 
@@ -89,12 +89,26 @@ def test_the_command_line_follows_the_settings(lab):
         "--dtype": "float16",
         "--max-model-len": "99",
         "--tokenizer": str(lab.root / "words"),
-        "--lora-modules": f"{lab.calls[0]['model']}={lab.root / 'lora'}",
+        "--lora-modules": f"{lab.calls[-1]['model']}={lab.root / 'lora'}",
         "--max-lora-rank": "64",
         "--max-num-seqs": "4",
     }
     assert {name: lab.flag(name) for name in expected} == expected
-    assert lab.flag("--served-model-name") != lab.calls[0]["model"]
+    assert lab.flag("--served-model-name") != lab.calls[-1]["model"]
+
+
+def test_an_adapter_that_the_server_passes_over_is_refused_unless_it_is_untrained(lab):
+    adapted = save_adapter(lab.root / "lora", "model")
+    assert ask(lab.backend(adapter="lora"), generating())[0].text == "(A)"
+    lab.script(ignores_adapter=True)
+    with pytest.raises(KorbenchError, match="lora changes nothing in vLLM"):
+        ask(lab.backend(adapter="lora"), generating())
+    assert not is_alive(lab.starts[-1]["pids"][0])
+    for name, tensor in adapted.named_parameters():
+        if "lora_B" in name:
+            tensor.data.zero_()
+    adapted.save_pretrained(lab.root / "lora", save_embedding_layers=False)
+    assert ask(lab.backend(adapter="lora"), generating())[0].text == "(A)"
 
 
 def test_requests_carry_the_conversation_and_every_decoding_setting(lab):

@@ -18,7 +18,7 @@ from tests.backends.transformers.support import (
     make_settings,
     scoring,
 )
-from tests.tiny_models import save_tiny_model, tiny_model, tiny_tokenizer
+from tests.tiny_models import save_adapter, save_tiny_model, tiny_model, tiny_tokenizer
 
 
 def identities(root, **settings):
@@ -182,17 +182,6 @@ def test_a_model_that_cannot_run_is_explained(tmp_path, damage, settings, messag
     with pytest.raises(KorbenchError, match=message):
         ask(make_backend(tmp_path, **settings), scoring())
     assert not (folder / "ran").exists()
-
-
-def save_adapter(folder, base, seed=1, **overrides):
-    peft = pytest.importorskip("peft")
-    config = peft.LoraConfig(target_modules=["q_proj", "down_proj"], init_lora_weights=False)
-    model = tiny_model(**overrides)
-    torch.manual_seed(seed)
-    adapted = peft.get_peft_model(model, config)
-    adapted.peft_config["default"].base_model_name_or_path = base
-    adapted.save_pretrained(folder, save_embedding_layers=False)
-    return adapted.eval()
 
 
 @pytest.mark.parametrize("settings", [{"adapter": "lora-1"}, {"model": "lora-1"}])
