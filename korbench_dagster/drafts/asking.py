@@ -28,11 +28,15 @@ def request_about(source: Source, guidelines: str, material: Mapping[str, Any], 
     return Request(item_id=source.key, prompt=prompt, max_tokens=max_tokens, plain_format="{prompt}\n\n")
 
 
-def json_in(reply: str, source: Source, key: str, *synonyms: str) -> dict[str, Any]:
-    """The reply's last JSON object that has this key, whatever words or code fences surround it."""
+def json_in(reply: str, source: Source, key: str, *synonyms: str, material: object = None) -> dict[str, Any]:
+    """The reply's last JSON object that has this key, whatever words or code fences surround it.
+
+    One that only repeats the `material`, or the form that was asked for, gives way to any other.
+    """
     for name in (key, *synonyms):
         if found := list(_objects(reply, source, name)):
-            return {**found[-1], key: found[-1][name]}
+            best = ([own for own in found if own != material and not _is_placeholder(own)] or found)[-1]
+            return {**best, key: best[name]}
     raise UnusableReplyError(f"The reply holds no JSON object with '{key}'.")
 
 
@@ -44,6 +48,13 @@ def list_in(reply: str, source: Source, key: str, entry_key: str) -> list[Any]:
         reply = f'{{"{key}": {bare[1]}}}'
     value = json_in(reply, source, key)[key]
     return value if isinstance(value, list) else [value]
+
+
+def _is_placeholder(value: Any, depth: int = 5) -> bool:
+    if isinstance(value, dict | list) and depth:
+        parts = value.values() if isinstance(value, dict) else value
+        return bool(parts) and all(_is_placeholder(part, depth - 1) for part in parts)
+    return bool(value == "...")
 
 
 def _objects(reply: str, source: Source, key: str) -> Iterator[dict[str, Any]]:

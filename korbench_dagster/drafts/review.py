@@ -135,7 +135,7 @@ def _reviewed(
 ) -> Standing:
     findings = [drafted.problem] if drafted.problem else []
     if all(finding.effect == "flag" for finding in findings):
-        findings += draft.check(drafted.item)
+        findings += _checked(draft, drafted.item)
     standing = Standing(drafted, drafted.item, draft.settings.reviews, findings)
     while not standing.rejection and (rows := by_code.get(standing.code)):
         standing.unread_edits += _unread_edits(draft, standing.item, rows, columns)
@@ -145,6 +145,14 @@ def _reviewed(
         _hear_round(draft, standing, verdicts, columns)
         standing.next_round += 1
     return standing
+
+
+def _checked(draft: AnyDraft, item: DraftItem) -> Iterable[Finding]:
+    yield from draft.check(item)
+    # A model can write half of a Hangul syllable's bytes.
+    if "\ufffd" not in tidy(item.source.text):
+        broken = (name for name, text in item.fields.items() if "\ufffd" in text)
+        yield from (Finding(f"{name} has a broken character.") for name in broken)
 
 
 @dataclass(frozen=True)
@@ -201,7 +209,7 @@ def _hear_round(
         if wish.changes:
             before = standing.item
             standing.item = replace(before, fields={**before.fields, **dict(wish.changes)})
-            standing.findings = [*_lost_characters(before, standing.item), *draft.check(standing.item)]
+            standing.findings = [*_lost_characters(before, standing.item), *_checked(draft, standing.item)]
         standing.rounds_passed += not standing.has("unusable")
 
 

@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from dataclasses import replace
 
@@ -32,6 +33,22 @@ def draft_of(tmp_path, **settings):
         ({"question": "윗글에서 훈민정음을 만든 임금은?"}, "flag: It refers to the passage"),
         ({"question": "세종 때 훈민정음을 만든 임금은?"}, "flag: The question holds its own answer"),
         ({"question": "Who made the alphabet?"}, "flag: The question is not in the language"),
+        ({"answer": "세종 (정답)"}, "flag: An option is marked as right"),
+        (
+            {"answer": "B. 세종", "wrong_1": "A. 태조", "wrong_2": "C. 정조", "wrong_3": "D. 고종"},
+            "flag: The options start",
+        ),
+        ({"answer": "A. 스미스", "wrong_1": "J. 밀", "wrong_2": "D. 흄", "wrong_3": "J. 로크"}, None),
+        (
+            {
+                "question": "누구? ① 세종 ② 태조",
+                "answer": "1",
+                "wrong_1": "2",
+                "wrong_2": "3",
+                "wrong_3": "4",
+            },
+            "flag: The options are only",
+        ),
         ({"question": "..."}, "unusable: There is no question"),
         ({"answer": ""}, "unusable: There is no answer"),
     ],
@@ -70,6 +87,13 @@ def test_a_reply_may_list_the_answer_among_its_options(tmp_path):
     assert items_of(draft, listed) == items_of(draft, REPLY)
     (ambiguous,) = items_of(draft, entry | {"choices": [2, 4, 6, 8], "answer": 2})
     assert findings(draft, ambiguous)[0].startswith("unusable")
+
+
+def test_a_reply_may_end_by_quoting_the_form(tmp_path):
+    draft = draft_of(tmp_path)
+    (source,) = draft.sources()
+    reply = f"{json.dumps(REPLY)}\nAs you asked:\n{draft.requests(source)[0].prompt}"
+    assert draft.drafted(source, [reply]) == [items_of(draft, REPLY)[0].fields]
 
 
 def test_an_option_in_its_own_column_is_never_split(tmp_path):

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from korbench_dagster.drafts.base import DraftItem, UnusableReplyError
+from korbench_dagster.drafts.review import Drafted, standings_of
 from korbench_dagster.drafts.translation import Translation
 from korbench_dagster.drafts.translation.fidelity import compare
 from korbench_dagster.drafts.translation.languages import LANGUAGES
@@ -44,6 +45,8 @@ def translated(tmp_path, row, reply, **settings):
         ("Name three rivers.", "강 4개를 말하세요.", "4 is new"),
         ("It costs $5 million.", "50만 달러입니다.", "5 is gone"),
         ("It is -2.5 degrees.", "2.5도입니다.", "-2.5 is gone"),
+        ("What is a river?", "강(江)은 무엇입니까?", None),
+        ("What is the Sun?", "太阳은 무엇입니까?", 'another language: "太阳"'),
         ("a spider", "a spider", "left untranslated"),
         ("Hello. Do not use any commas in it.", "안녕. Do not use any commas in it.", "left untranslated"),
     ],
@@ -76,6 +79,21 @@ def test_a_prompt_and_its_arguments_must_agree(tmp_path, prompt, changes, flag):
     reply = json.dumps({"prompt": prompt, "kwargs": [{"keyword": "돌"} | changes, {}]})
     *_, reasons = translated(tmp_path, row, f"Here it is:\n```json\n{reply}\n```")
     assert flag in reasons if flag else not reasons
+
+
+def test_what_a_translator_adds_or_drops(tmp_path):
+    material = {"question": "What is the Sun?", "choices": ["a star", "a moon"]}
+    row, reply = material | {"answer": "A"}, {"question": "태양은?", "choices": ["별", "위성"]}
+    assert not translated(tmp_path, row, f"{json.dumps(reply)} It was {json.dumps(material)}")[2]
+    assert "marked as right" in translated(tmp_path, row, reply | {"choices": ["별 (정답)", "위성"]})[2]
+    assert "with labels" in translated(tmp_path, row, reply | {"choices": ["A. 별", "B. 위성"]})[2]
+    draft, item, _ = translated(tmp_path, row, reply | {"question": "태\ufffd은?"})
+    (standing,) = standings_of(draft, [Drafted(item=item, origin="", written_by="m")], [])
+    assert standing.reasons == ["question has a broken character."]
+    row = {"prompt": "Say stone and river.", "instruction_id_list": ["keywords:existence"]}
+    reply = {"prompt": "돌과 강을 말하세요.", "kwargs": [{"keywords": ["돌"]}]}
+    row["kwargs"] = [{"keywords": ["stone", "river"]}]
+    assert "keywords has changed from 2 to 1" in translated(tmp_path, row, reply)[2]
 
 
 def test_the_gold_is_kept_and_never_shown(tmp_path):

@@ -25,6 +25,7 @@ from korbench_dagster.drafts.base import (
 from korbench_dagster.drafts.documents import Document, one_line, read_documents, text_of, tidy
 from korbench_dagster.drafts.knowledge import written
 from korbench_dagster.drafts.likeness import letters, twins
+from korbench_dagster.drafts.options import marks_in
 from korbench_dagster.korean.morphology import is_korean
 
 _GUIDELINES = """\
@@ -49,6 +50,7 @@ _POINTS_BACK = re.compile(
 )
 # Such a wording serves many sets of options, so it is a repeat only with the same answer.
 _ABOUT_OPTIONS = re.compile(r"다음 ?중|(?:옳은|않은|아닌|맞는|틀린|적절한) 것|of the following", re.I)
+_LISTS_OPTIONS = re.compile(r"①.+②|\b1[.)] .+\b2[.)] |\bA[.)] .+\bB[.)] ", re.DOTALL | re.I)
 _BY_PLACE = re.compile(
     r"[①-⑩]|^(?:위|이상)의? .*(?:모두|없)|\b(?:all|none) of the above|^both [a-e] and", re.I
 )
@@ -153,6 +155,9 @@ class KnowledgeQuestions(Draft[KnowledgeQuestionSettings]):
             seen.add(plain)
             if _BY_PLACE.search(option):
                 yield f"The option '{option}' depends on the order of the options, which will change."
+        yield from marks_in([answer, *wrong])
+        if _LISTS_OPTIONS.search(question) and all(position_of(own) is not None for own in (answer, *wrong)):
+            yield "The options are only labels of a list in the question. Write out their texts."
         if is_korean(item.source.text) and not is_korean(question):
             yield "The question is not in the language of the passage."
         named = [

@@ -131,7 +131,8 @@ class Translation(Draft[TranslationSettings]):
                 f"The reply is not JSON, so it is shown as the {key}. It may be an answer or a refusal.",
                 form.fields_of(source.data, {**form.material(source.data), key: reply}),
             )
-        return [form.fields_of(source.data, json_in(reply, source, key, "instruction", "translation"))]
+        found = json_in(reply, source, key, "instruction", "translation", material=form.material(source.data))
+        return [form.fields_of(source.data, found)]
 
     def check(self, item: DraftItem) -> Iterable[Finding]:
         return self._form(item.source).check(item.source.data, item.fields)

@@ -10,6 +10,7 @@ from korbench_dagster.benchmarks.own_files import LONE_SUBSET
 from korbench_dagster.benchmarks.short_answer import SCORERS, ShortAnswer, fault_in_answer, is_total
 from korbench_dagster.core.records import Item
 from korbench_dagster.drafts.base import Column, DraftItem, Fields, Finding, Record, UnusableReplyError
+from korbench_dagster.drafts.options import marks_in
 from korbench_dagster.drafts.translation.fidelity import compare
 from korbench_dagster.drafts.translation.form import Data, Form, text_in
 from korbench_dagster.scorers.short import accepted_answers
@@ -83,10 +84,14 @@ class ChoiceForm(_QuestionForm):
         for label, source in options.items():
             text = fields[label]
             yield from self._compared(f"option {label}", source, text)
-            if text and (twin := first.setdefault(text, label)) != label:
+            if text and (twin := first.setdefault(text.rstrip("."), label)) != label:
                 yield Finding(f"Options {twin} and {label} are the same.")
             elif text != source.strip() and text in map(str.strip, options.values()):
                 yield Finding(f"Option {label} is another option of the source, so their order has changed.")
+        before = set(marks_in(data["choices"]))
+        yield from (
+            Finding(own) for own in marks_in([fields[label] for label in options]) if own not in before
+        )
         if (gold := position_of(fields["answer"])) not in range(len(options)):
             yield Finding(f"answer must be one of {', '.join(options)}.", "unusable")
         elif gold != data["gold"]:

@@ -28,6 +28,9 @@ _KEPT = re.compile(
     r"```.*?```|`[^`\n]*`|\$[^$\n]*[\\^_=][^$\n]*\$|\\[a-zA-Z]+|\w+://[!-~]+|[!-~]+@[!-~]+", re.DOTALL
 )
 _COPIED_WORDS = 6
+_OTHER_SCRIPTS = re.compile(
+    "[\u0400-\u04ff\u0600-\u06ff\u0900-\u0963\u0e01-\u0e3a\u3041-\u30fa\u3400-\u9fff]+"
+)
 
 
 def compare(name: str, source: str, translated: str, language: Language) -> Iterator[Finding]:
@@ -35,6 +38,8 @@ def compare(name: str, source: str, translated: str, language: Language) -> Iter
         yield Finding(f'{name} is left untranslated: "{shortened(left)}".')
         if not language.is_in(translated):
             return
+    if strays := _in_another_script(source, translated, language):
+        yield Finding(f'{name} has letters of another language: "{shortened(strays)}".')
     lost = [
         text
         for text, values in _numbers(source)
@@ -117,6 +122,12 @@ def _left_untranslated(source: str, translated: str, language: Language) -> str 
             if sum(word.islower() and len(word) > 1 for word in copied) > 3 and " ".join(copied) in original:
                 return " ".join(words[start:])
     return None
+
+
+def _in_another_script(source: str, translated: str, language: Language) -> str:
+    """Models drift into Chinese or Russian. Hanja in brackets are a gloss."""
+    runs = _OTHER_SCRIPTS.findall(re.sub(r"\([^()]*\)", " ", translated))
+    return " ".join(run for run in runs if run not in source and not language.is_in(run))
 
 
 def _words(text: str) -> list[str]:

@@ -147,6 +147,8 @@ class InstructionForm(Form):
             before = was.arguments[name] if was else value
             if before != value and (isinstance(value, int) or name.endswith(("relation", "language", "_to"))):
                 yield f"{name} has changed from {before} to {value}."
+            elif isinstance(value, list) and len(value) != len(before):
+                yield f"the number of {name} has changed from {len(before)} to {len(value)}."
             elif isinstance(value, int):
                 if self._has_lost(value, data, prompt):
                     yield f"the prompt has lost the number {value}."
