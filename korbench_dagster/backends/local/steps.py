@@ -10,6 +10,8 @@ _PRECISION = re.compile(
     r"|w[48]a(?:8|16)|[48]-?bit)(?![0-9])",
     re.IGNORECASE,
 )
+_THOUSANDS = re.compile(r"(?<![0-9.])([0-9]{1,9}(?:\.[0-9]{1,3})?)k(?![a-z])", re.IGNORECASE)
+_PART_OF_AN_EPOCH = re.compile(r"(?<![a-z])ep(?:och)?[_=-]?[0-9]+\.[0-9]+", re.IGNORECASE)
 _AFTER_STEP_WORD = re.compile(r"(steps?|iter(ation)?s?|updates?|checkpoint|ckpt)[_=.-]?$", re.IGNORECASE)
 _AFTER_OTHER_WORD = re.compile(
     r"(?<![a-z])(v|seed|lr|bs|run|rank|tp|pp|of|loss|acc)[_=-]?$|[0-9](\.|e-)$", re.IGNORECASE
@@ -23,16 +25,22 @@ def steps_of(labels: Iterable[str], glob: str, pattern: str | None) -> dict[str,
         return {label: _as_step(re.search(pattern, label)) for label in labels}
     alike = defaultdict(list)
     for label in labels:
-        alike[_NUMBER.sub("#", _PRECISION.sub("", label))].append(label)
-    spelled_out = set(_NUMBER.findall(glob))
+        alike[_NUMBER.sub("#", _plain(label))].append(label)
+    spelled_out = set(_NUMBER.findall(f"{glob} {_plain(glob)}"))
     steps: dict[str, int | None] = {}
     for siblings in alike.values():
-        numbers = [list(_NUMBER.finditer(_PRECISION.sub("", label))) for label in siblings]
+        numbers = [list(_NUMBER.finditer(_plain(label))) for label in siblings]
         places = list(zip(*numbers, strict=True))
         # Of equally likely places, the last.
         best = max(reversed(places), key=lambda place: _likeness(place, spelled_out), default=None)
         steps |= {label: _as_step(best[index]) if best else None for index, label in enumerate(siblings)}
     return steps
+
+
+def _plain(label: str) -> str:
+    """With 1.5k as 1500, and without the numbers that cannot be a step."""
+    label = _PART_OF_AN_EPOCH.sub("", _PRECISION.sub("", label))
+    return _THOUSANDS.sub(lambda found: str(round(float(found[1]) * 1000)), label)
 
 
 def _likeness(place: tuple[re.Match[str], ...], spelled_out: set[str]) -> tuple[bool, ...]:

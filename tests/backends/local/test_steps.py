@@ -35,6 +35,8 @@ def test_a_step_is_the_same_alone_and_among_siblings(name):
     ("steps", "glob", "pattern"),
     [
         ({"a_100_2024": 100, "a_200_2024": 200}, "*", None),
+        ({"step-500": 500, "step-1.5k": 1500, "step-10K": 10000}, "*", None),
+        ({"epoch_0.5": None, "epoch_1.0": None, "epoch_1.5-300": 300}, "*", None),
         ({"a_100_2024": 100}, "a_*_2024", None),
         ({"ckpt-2024-5": 5, "ckpt-2024-6": 6}, "*", None),
         ({"step100-epoch1": 100, "step200-epoch2": 200, "final_bf16": None}, "*", None),
