@@ -44,6 +44,8 @@ _NOTATION = (
     (re.compile(rf"\\[dt]?frac\{{({_ATOM})\}}\{{({_ATOM})\}}"), r"\1/\2"),
     (re.compile(r"(?<![\w)] )(?<![\w)])–(?=\d)"), "-"),
     (re.compile(r"(?<=\d),(?=\d{3}(?!\d))"), ""),
+    (re.compile(r"([A-Za-z]\(-?[\da-z.]{1,8},) (?=-?\d)"), r"\1"),  # C(4, 2) ends no sentence on 2
+    (re.compile(r"\\boxed (\w{1,3})(?!\w)"), r"\\boxed{\1}"),
 )
 _EQUATION_TAG = re.compile(  # x + y = 3 ... (1)
     r"([=≤≥<>][^\n가-힣→]{1,50})(?:\.{2}|[…⋯·—]|--|\\q?quad|\\cdots|\\tag) ?(?:\([\dㄱ-ㅎ]\)|[①-⑨㉠-㉣])$"
@@ -56,8 +58,8 @@ _AFTERWORD = re.compile(
 _STRUCK_OUT = re.compile(r"~~[^~\n]{1,200}~~")
 _LINE_BREAK = re.compile(r"\r\n?|<br ?/?>|</(?:p|li|div|h\d)>")
 _DECORATION = re.compile(
-    r"</?(?:b|i|u|p|em|strong|span|div|code|mark|li|ul|ol|h\d)(?: [^<>]{0,100})?>|\\(?:left|right)\b"
-    r"|\\[()\[\],;!]"
+    r"</?(?:b|i|u|p|em|strong|span|div|code|mark|li|ul|ol|h\d|solution|output|response|result)"
+    r"(?: [^<>]{0,100})?>|\\(?:left|right)\b|\\[()\[\],;!]"
     r"|(?<!\d)\*|\*(?!\d)|__|(?<![^\W_])_|_(?![^\W_])|(?<=[A-J\d])_(?=[가-힣])"
     r"|[`$\"“”‘「」『』《》〈〉\ufe0f\u20e3]"
     r"|(?<![A-Za-z])'|'(?![a-z])"
