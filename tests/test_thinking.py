@@ -9,6 +9,11 @@ MARKERS = [
     ("<THINKING>", "</THINKING>"),
     ("<thought>", "</thought>"),
     ("<seed:think>", "</seed:think>"),
+    ("<longcat_think>", "</longcat_think>"),
+    ("<think:opensource>", "</think:opensource>"),
+    ("[unused16]", "[unused17]"),
+    ("[Start thinking]\n", "[End thinking]"),
+    ("<|channel|>analysis<|message|>", "<|channel|>final <|constrain|>json<|message|>"),
     ("[THINK]", "[/THINK]"),
     ("◁think▷", "◁/think▷"),
     ("<|begin_of_thought|>", "<|end_of_thought|>"),
@@ -30,7 +35,19 @@ def test_each_family_of_markers(opening, closing):
     assert all(THINKING_TOKEN.search(token) for token in re.findall("<.*?>", opening + closing))
 
 
-@pytest.mark.parametrize("text", ["", " 그대로 둔다.\n", "analysis of the text", "I think <b>B</b>"])
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [("<생각>", "</생각>"), ("Thinking...\n", "...done thinking."), ("## Thinking\n", "## Final Response")],
+)
+def test_ordinary_words_mark_thinking_only_before_an_answer(opening, closing):
+    assert split_thinking(f"{opening}정답: A{closing}\nB") == Split("정답: A", "B", False)
+    for text in (f"{opening}B", f"B {opening}음{closing} 끝", f"{opening}B{closing}"):
+        assert split_thinking(text) == Split(None, text, False)
+
+
+@pytest.mark.parametrize(
+    "text", ["", " 그대로 둔다.\n", "analysis of the text", "I think <b>B</b>", "<<Thinking>>\n본문"]
+)
 def test_a_reply_without_thinking_is_untouched(text):
     assert split_thinking(text) == Split(None, text, False)
 

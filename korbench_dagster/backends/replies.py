@@ -1,10 +1,31 @@
 """From a raw reply to a response. It runs on the way out of the cache, so mending it costs no call."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from korbench_dagster.core.records import RawReply, Request, Response, Status
 from korbench_dagster.core.thinking import END_OF_TURN, THINKING_TOKEN, opens_thinking, split_thinking
+
+# Finish reasons, as OpenAI gives them and as gateways pass on other providers'.
+_ENDINGS: dict[Status, re.Pattern[str]] = {
+    "refused": re.compile(
+        r"filter|safety|prohibited|recitation|blocklist|spii|sensitive|refusal|guardrail|toxic|moderation"
+    ),
+    "cut_off": re.compile(
+        r"length|max_?(output_?|completion_|new_)?tokens|context_window|(token|error)_limit"
+    ),
+    "failed": re.compile(
+        r"^((network_|server_|internal_)?error|abort(ed)?|cancell?ed|failed|time_?out|\w*overloaded"
+        r"|insufficient_system_resource)$"
+    ),
+}
+
+
+def status_of_ending(*reasons: object) -> Status:
+    """What a reply's finish reasons say. An unknown one is a reply that ended by itself."""
+    words = [reason.strip().lower() for reason in reasons if isinstance(reason, str)]
+    return next((status for status, said in _ENDINGS.items() if any(map(said.search, words))), "ok")
 
 
 def with_thinking_inline(request: Request, response: Response, stops: Sequence[str]) -> Response:

@@ -3,25 +3,29 @@
 import re
 from typing import NamedTuple
 
-_TAG = r"(?:[a-z]{1,10}:)?(?:think|thinking|thought|reasoning)"
+_TAG = r"(?:[a-z]{1,10}:|longcat_|ant_)?(?:think|thinking|thought|reasoning)(?::[a-z]{1,12})? ?"
 _MARKERS = {
-    rf"<{_TAG}>": rf"</{_TAG}>",
+    rf"<{_TAG}>(?!>)": rf"</{_TAG}>",  # <<Thinking>> is a title
     r"\[THINK\]": r"\[/THINK\]",
     r"◁think▷": r"◁/think▷",
     r"<\|(?:begin_of_thought|start_thinking)\|>": r"<\|(?:end_of_thought|end_thinking)\|>",
-    r"<\|think\|>": r"<\|content\|>",  # Solar Open
+    r"<\|think\|>": r"<\|(?:content|/think)\|>",  # Solar Open
+    r"\[unused16\]": r"\[unused17\]",  # openPangu
+    r"\A\s{0,9}\[Start thinking\]": r"\[End thinking\]",  # llama.cpp's command line
     r"<\|channel>thought": r"<channel\|>",  # Gemma
     r"<unused94>thought": r"<unused95>",  # MedGemma
     r"<\|inner_prefix\|>": r"<\|inner_suffix\|>",  # Apertus
     r"\AHere are my reasoning steps:": r"\[BEGIN FINAL RESPONSE\]",  # Apriel
-    r"<\|channel\|>analysis<\|message\|>": r"<\|channel\|>final<\|message\|>",  # gpt-oss
-    r"(?-i:\Aanalysis(?=[A-Z가-힣]))": r"(?-i:assistantfinal)",  # the same, without its special tokens
+    # gpt-oss, with and without its special tokens
+    r"<\|channel\|>analysis<\|message\|>": r"<\|channel\|>final(?: ?<\|constrain\|>\w{1,9})?<\|message\|>",
+    r"(?-i:\Aanalysis(?=[A-Z가-힣]))": r"(?-i:assistantfinal)",
 }
 _OPENING = re.compile("|".join(_MARKERS), re.IGNORECASE)
 _CLOSING = re.compile("|".join(_MARKERS.values()), re.IGNORECASE)
 # The special tokens that those markers are made of, which decoding must keep.
 THINKING_TOKEN = re.compile(
-    r"think|thought|reasoning|<\|?channel\|?>|<\|(?:message|content|inner_...fix)\|>|<unused9[45]>",
+    r"think|thought|reasoning|<\|?channel\|?>|<\|(?:message|content|constrain|inner_...fix)\|>"
+    r"|<unused9[45]>|\[unused1[67]\]",
     re.IGNORECASE,
 )
 # For each way in which templates name their switch, the variables that turn thinking on and off.
@@ -41,6 +45,13 @@ _END = re.compile("|".join(map(re.escape, (END_OF_MESSAGE, *END_OF_TURN))))
 _ANNOUNCED = re.compile(
     r"\s*Here(?: is|'s) my thought process:(.*?)(?:(Here(?: is|'s) my response:)\s*(.*))?", re.DOTALL
 )
+# These are ordinary words too, so they count only around the opening of a reply that goes on after them.
+_PREAMBLES = {
+    **{f"<{word}>": f"</{word}>" for word in ("reason", "thoughts", "scratchpad", "analysis", "생각")},
+    "Thinking...\n": "...done thinking.",  # Ollama's command line
+    "## Thinking\n": "## Final Response",  # HuatuoGPT-o1
+    "<|im_start|>think\n": "<|im_start|>answer",  # s1
+}
 
 
 class Split(NamedTuple):
@@ -57,7 +68,7 @@ def split_thinking(text: str, *, already_open: bool = False) -> Split:
     if _OPENING.search(text, closings[-1].end() if closings else 0) or (already_open and not closings):
         return Split(_without_tags(text), "", True)
     if not closings:
-        return Split(None, text, False)
+        return _split_preamble(text)
     thinking, answer = text[: closings[-1].start()], text[closings[-1].end() :].lstrip()
     opening = _OPENING.search(text, 0, closings[0].start())
     if opening and not (answer or already_open):
@@ -72,6 +83,22 @@ def opens_thinking(prompt: str) -> bool:
     return tail.endswith("assistant/think") or any(
         match.end() == len(tail) for match in _OPENING.finditer(tail)
     )
+
+
+def closes_unopened_thinking(reply: str) -> bool:
+    """Whether the prompt must have opened the reply's thinking block."""
+    closing = _CLOSING.search(reply)
+    return closing is not None and not _OPENING.search(reply, 0, closing.start())
+
+
+def _split_preamble(text: str) -> Split:
+    reply = text.lstrip()
+    for opening, closing in _PREAMBLES.items():
+        if reply.startswith(opening):
+            thinking, _, answer = reply.removeprefix(opening).partition(closing)
+            if answer.strip():
+                return Split(thinking.strip(), answer.lstrip(), False)
+    return Split(None, text, False)
 
 
 def _split_untagged(text: str) -> Split | None:

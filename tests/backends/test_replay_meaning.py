@@ -174,7 +174,16 @@ def test_our_export_replays_to_the_same_scores_and_only_on_its_own_questions(tmp
     assert project.run(code=1).text.count("is not that of the item default/0") >= 3
 
 
-@pytest.mark.parametrize("said", [{"cut_off": True}, {"status": "cut_off"}, {"finish_reason": "length"}])
+@pytest.mark.parametrize(
+    "said",
+    [
+        {"cut_off": True},
+        {"status": "cut_off"},
+        {"finish_reason": "length"},
+        {"finish_reason": "FinishReason.MAX_TOKENS"},
+        {"done_reason": "model_length"},
+    ],
+)
 def test_a_row_can_say_that_it_was_cut_off(tmp_path, said):
     rows = [{"benchmark": "exam", "item_id": f"history/{n}", "response": "1. 태조"} for n in range(2)]
     write_lines(tmp_path / "r.jsonl", [rows[0] | said, rows[1] | {"status": "success", "cut_off": False}])

@@ -8,6 +8,7 @@ from korbench_dagster.backends.base import Backend, Identity, Job
 from korbench_dagster.backends.openai.batch_records import BatchRecords
 from korbench_dagster.backends.openai.caveats import caveats_of
 from korbench_dagster.backends.openai.exchange import Exchange
+from korbench_dagster.backends.openai.faults import is_no_result
 from korbench_dagster.backends.openai.lengths import complaint_in
 from korbench_dagster.backends.openai.settings import OpenAISettings
 from korbench_dagster.backends.openai.spending import MOST_TOKENS, SpendingCap
@@ -50,7 +51,9 @@ class OpenAIBackend(Backend[OpenAISettings]):
         return with_thinking_inline(request, response, self.settings.stop)
 
     def trusts(self, response: Response) -> bool:
-        # Earlier releases cached a mistaken token cap as the model's result, and any count of tokens.
+        # Earlier releases cached some of our mistakes as the model's result, and any count of tokens.
+        if response.detail and response.detail.startswith("HTTP ") and is_no_result(response.detail):
+            return False
         if response.status == "too_long" and response.detail:
             complaint = complaint_in(response.detail, self.settings.max_tokens)
             return not (complaint and complaint.blames_cap)

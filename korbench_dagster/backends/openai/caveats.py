@@ -5,6 +5,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from korbench_dagster.core.records import Request, Response
+from korbench_dagster.core.thinking import closes_unopened_thinking, split_thinking
 
 _SMALLEST_WINDOW = 32
 _MOST_CHARACTERS_PER_TOKEN = 10  # prose has under five in any tokenizer
@@ -23,6 +24,11 @@ def caveats_of(requests: Sequence[Request], responses: Sequence[Response]) -> It
     served = sorted({response.engine for response in responses if response.engine})
     if len(served) > 1:
         yield f"answered by {len(served)} served models: {', '.join(served)}"
+    if any(closes_unopened_thinking(response.text or "") for response in responses):
+        # The server's template opens the block, so a reply that never closes it looks like an answer.
+        cut = [response.text for response in responses if response.status == "cut_off" and response.text]
+        if count := sum(split_thinking(text).thinking is None for text in cut):
+            yield f"unfinished thinking may have been graded in {count} of the cut-off replies"
     sizes = {
         _Size(len(response.prompt.encode(errors="replace")), len(response.prompt), response.input_tokens)
         for request, response in zip(requests, responses, strict=True)

@@ -10,12 +10,13 @@ import openai
 
 from korbench_dagster.backends.base import Job, Workspace
 from korbench_dagster.backends.openai.deadline import TimedCall
-from korbench_dagster.backends.openai.faults import PASSING, Cause, Fault, fault_of, reason_in
+from korbench_dagster.backends.openai.faults import BLOCKED, PASSING, Cause, Fault, fault_of, reason_in
 from korbench_dagster.backends.openai.keys import ApiKey, find_key, read_variables
 from korbench_dagster.backends.openai.services import is_openai
 from korbench_dagster.backends.openai.settings import OpenAISettings
 from korbench_dagster.backends.openai.spending import MOST_TOKENS, most_usage, reported_usage, token_cap_in
 from korbench_dagster.backends.openai.throttle import Throttle
+from korbench_dagster.backends.replies import status_of_ending
 
 FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 30.0
@@ -24,7 +25,6 @@ _PLAIN_HEADERS = frozenset(
     {"host", "accept", "accept-encoding", "connection", "user-agent"}
     | {"content-type", "content-length", "transfer-encoding"}
 )
-_GAVE_UP = ("error", "abort", "cancelled", "network_error", "insufficient_system_resource")
 T = TypeVar("T")
 
 
@@ -166,12 +166,12 @@ def checked_reply(reply: Any, key: ApiKey, token_cap: int) -> dict[str, Any]:
     """Gateways report some failures with status 200, and those must not be cached as answers."""
     choices = reply.get("choices") if isinstance(reply, dict) else None
     if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):
-        if isinstance(reply, dict) and reply.get("error"):
+        if isinstance(reply, dict) and (reply.get("error") or BLOCKED.search(reason_in(reply, key).lower())):
             raise fault_of(200, reply, {}, key, token_cap)
         raise Fault(Cause.SERVER, f"The reply is not a completion: {reason_in(reply, key)}")
     if choices[0].get("error"):
         raise fault_of(200, choices[0], {}, key, token_cap)
-    if choices[0].get("finish_reason") in _GAVE_UP:
+    if status_of_ending(choices[0].get("finish_reason"), choices[0].get("native_finish_reason")) == "failed":
         raise Fault(Cause.SERVER, f"The server gave up on the reply: {reason_in(choices[0], key)}")
     if (usage := reported_usage(reply)) and max(usage.input, usage.output) > MOST_TOKENS:
         raise Fault(Cause.LOST, f"The reply's token counts are impossible: {reason_in(reply['usage'], key)}")

@@ -17,22 +17,36 @@ _LONGEST_WAIT = 600.0
 _MESSAGE_LENGTH = 600
 _READ_LENGTH = 20_000
 _NO_QUOTA = re.compile(r"insufficient[_ ](quota|credit|balance|funds)|billing_(hard|not)")
-_UNKNOWN_FIELD = re.compile(
+# These may name a filter or the context's length, but are about a field, the account or the service.
+_NO_RESULT = re.compile(
     r"(unknown|unrecognized|unsupported|unexpected)( request)? (param|field|argument|name)|extra inputs"
+    r"|not a valid (param|field|argument)|['`] is (unsupported|not supported)"
+    r"|must (be an? (integer|boolean|object|string)|not be empty)"
+    r"|(account|organization|api.key) (was|is|has been) (\w+ly )?(suspended|banned|blocked|disabled|flagged)"
+    r"|unavailable|timed out|content_filter_error|<html|<!doctype|access denied"
+)
+# A verdict on this request, under whatever status a gateway passes it on.
+BLOCKED = re.compile(
+    r"prohibited_content|block_?reason\W{1,6}(safety|other|blocklist)|data_?inspection_?failed|new_sensitive"
 )
 _FILTERED = re.compile(
     r"content[_ ]?(filter|policy|management|moderation|exists risk)|invalid_prompt|responsibleaipolicy"
-    r"|(prohibited|inappropriate|sensitive|unsafe|harmful)[_ ]content|data_?inspection_?failed|block_?reason"
-    r"|(prompt|content|input|output|response|candidate) (was |is |has been )?(blocked|flagged)"
+    r"|(prohibited|inappropriate|sensitive|unsafe|harmful)[_ ]content|safety (system|reasons)"
+    r"|(prompt|content|input|output(ted)?|response|candidate) (was |is |has been )?(blocked|flagged)"
+    r"|(reason|blocked( \w+){0,3})\W{1,4}(safety|recitation|blocklist|spii)\b|violated guardrail"
     r"|blocked (due to|by|for|because of) .{0,20}(safety|recitation|blocklist|spii|guardrail|moderation)"
     r"|considered high risk|violates? .{0,20}usage (polic|guideline)|moderation_blocked|敏感内容"
+    r"|block_?reason"
 )
 _CUT_OFF = re.compile(
-    r"(max_(\w+_)?tokens|output (token )?limit)\W* (limit )?(was |has been |is )?reached"
+    r"(max[_ ](\w+[_ ])?tokens|(output( token)?|length) limit)\W* (limit )?(was |has been |is )?reached"
+    r"|(incomplete|unable to complete).{0,20}max_(\w+_)?tokens"
     r"|not (be )?(finish|complete)\w* .{0,30}because .{0,20}(max_(\w+_)?tokens|output limit)"
 )
 _DURATION = r"([\d.]+) ?(ms|milli|h|m|s)[a-z]* ?"
-_COME_BACK = re.compile(rf"(?:(?:retry|try again) (?:in|after) |retry_?delay\W+)((?:{_DURATION})+)")
+_COME_BACK = re.compile(
+    rf"(?:(?:retry|try again|resets?) (?:in|after) |wait |retry_?delay\W+)((?:{_DURATION})+)"
+)
 _SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
 _BAD_REQUEST = (400, 413, 422)
 CAP_ADVICE = "`max_tokens` leaves no room for the prompt, or passes the server's limit: set a lower one."
@@ -72,26 +86,41 @@ def fault_of(status: int, body: Any, headers: Mapping[str, str], key: ApiKey, to
     # Some services call a per-minute limit a quota too, but then they say when to come back.
     if status == 402 or ("current quota" in words and wait is None) or _NO_QUOTA.search(words):
         return Fault(Cause.FATAL, f"{message}. The account's quota is used up: add credit, then run again.")
+    if status not in (408, 409, 429) and (result := _result_in(status, words, message, token_cap)):
+        return result
     if status in (408, 409, 429) or (status >= 500 and status != 501):
-        complaint = complaint_in(words, token_cap) if status >= 500 else None
-        if complaint and complaint.is_hopeless:
-            return Fault(Cause.FATAL, f"{message}. {CAP_ADVICE}")
         if wait is not None and wait > _LONGEST_WAIT:
             return Fault(Cause.FATAL, f"{message}. The server asks for {wait:.0f} s of rest: run again then.")
         return Fault(Cause.RATE if status == 429 else Cause.SERVER, f"{message}.", wait)
-    if not _UNKNOWN_FIELD.search(words):
-        if status in (200, *_BAD_REQUEST) and _CUT_OFF.search(words):
-            return Fault(Cause.CUT_OFF, f"{message}.")
-        if status in (200, *_BAD_REQUEST) and (complaint := complaint_in(words, token_cap)):
-            if complaint.is_hopeless:
-                return Fault(Cause.FATAL, f"{message}. {CAP_ADVICE}")
-            return Fault(Cause.TOO_LONG, f"{message}.", complaint=complaint)
-        if status in (200, 400, 403, 422, 451) and _FILTERED.search(words):
-            return Fault(Cause.FILTERED, f"{message}.")
     if status == 200:
         return Fault(Cause.SERVER, f"{message}.", wait)
     cause = Cause.REJECTED if status in _BAD_REQUEST else Cause.FATAL
     return Fault(cause, f"{message}. {_advice(status, words, key)}".strip())
+
+
+def is_no_result(message: str) -> bool:
+    return bool(_NO_RESULT.search(message.lower()))
+
+
+def _result_in(status: int, words: str, message: str, token_cap: int) -> Fault | None:
+    """What the error says of this request's length or content, if it is about that."""
+    if is_no_result(words):
+        return None
+    is_about_request, is_relayed = status in (200, *_BAD_REQUEST), status >= 500
+    if is_about_request and _CUT_OFF.search(words):
+        return Fault(Cause.CUT_OFF, f"{message}.")
+    if (is_about_request or is_relayed) and (complaint := complaint_in(words, token_cap)):
+        if complaint.is_hopeless:
+            return Fault(Cause.FATAL, f"{message}. {CAP_ADVICE}")
+        # A 500 with no figures may be a window that other requests have filled for the moment.
+        if is_about_request or complaint.window:
+            return Fault(Cause.TOO_LONG, f"{message}.", complaint=complaint)
+    may_be_filter = status in (200, 400, 403, 422, 451)
+    if (may_be_filter and _FILTERED.search(words)) or (
+        (may_be_filter or is_relayed) and BLOCKED.search(words)
+    ):
+        return Fault(Cause.FILTERED, f"{message}.")
+    return None
 
 
 def reason_in(body: Any, key: ApiKey) -> str:

@@ -1,18 +1,15 @@
 """What is sent to have text generated, and how the reply is read."""
 
-import re
 from typing import Any
 
 from korbench_dagster.backends.openai.faults import Cause, Fault, reason_in
 from korbench_dagster.backends.openai.keys import ApiKey
 from korbench_dagster.backends.openai.settings import OpenAISettings
-from korbench_dagster.backends.replies import with_thinking_inline
+from korbench_dagster.backends.replies import status_of_ending, with_thinking_inline
 from korbench_dagster.core.records import RawReply, Request, Response
 
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "thinking_content")
-# Finish reasons, as OpenAI gives them and as gateways pass on other providers'.
-_AT_THE_CAP = re.compile(r"length|max_(output_)?tokens|context_window|token_limit")
-_FILTERED = re.compile(r"filter|safety|prohibited|recitation|blocklist|spii|sensitive|refusal|guardrail")
+_TEXT_PARTS = ("text", "output_text")
 
 
 def endpoint(settings: OpenAISettings) -> str:
@@ -53,11 +50,13 @@ def context_of(request: Request, settings: OpenAISettings) -> str:
 
 def read(reply: dict[str, Any], request: Request, settings: OpenAISettings, key: ApiKey) -> Response:
     choice = reply["choices"][0]
-    ending = str(choice.get("finish_reason") or "").lower()
-    reached_cap, is_filtered = bool(_AT_THE_CAP.search(ending)), bool(_FILTERED.search(ending))
+    ending = choice.get("finish_reason")
+    status = status_of_ending(ending, choice.get("native_finish_reason"))
+    reached_cap, is_filtered = status == "cut_off", status == "refused"
     message = choice.get("message") if settings.uses_chat else {"content": choice.get("text")}
     if reached_cap or is_filtered:  # Servers leave out what is empty.
         message = {"content": None} | (message if isinstance(message, dict) else {})
+    message = _with_parts_as_fields(message)
     if not _is_well_formed(
         message, may_be_null=reached_cap or is_filtered or (settings.uses_chat and bool(ending))
     ):
@@ -77,17 +76,31 @@ def only_thinks(response: Response) -> bool:
     return response.status == "ok" and bool(response.reasoning) and not (text or "").strip()
 
 
+def _with_parts_as_fields(message: Any) -> Any:
+    """Some servers give `content` as a list of typed parts. One that we cannot read is left as it is."""
+    parts = message.get("content") if isinstance(message, dict) else None
+    if not (isinstance(parts, list) and all(isinstance(part, dict) and "type" in part for part in parts)):
+        return message
+    texts = [part.get("text") for part in parts if part["type"] in _TEXT_PARTS]
+    others = {
+        field: "".join(_words(part.get(kind) or part.get("text")) for part in parts if part["type"] == kind)
+        for kind, field in (("thinking", "reasoning_content"), ("reasoning", "reasoning"), ("refusal",) * 2)
+    }
+    others = {field: text for field, text in others.items() if text}
+    if not all(isinstance(text, str) for text in texts) or (parts and not texts and not others):
+        return message
+    return message | others | {"content": "".join(texts) if texts else None}
+
+
+def _words(value: Any) -> str:
+    parts = value if isinstance(value, list) else [{"text": value}]
+    return "".join(str(part.get("text") or "") for part in parts if isinstance(part, dict))
+
+
 def _is_well_formed(message: Any, *, may_be_null: bool) -> bool:
     if not isinstance(message, dict):
         return False
     content = message.get("content")
-    if isinstance(content, list):
-        return all(
-            isinstance(part, dict)
-            and "type" in part
-            and (part["type"] != "text" or isinstance(part.get("text"), str))
-            for part in content
-        )
     if content is None:
         says_more = any(message.get(name) for name in ("refusal", "tool_calls", *_THINKING_FIELDS))
         return says_more or (may_be_null and "content" in message)
@@ -95,7 +108,4 @@ def _is_well_formed(message: Any, *, may_be_null: bool) -> bool:
 
 
 def _text(content: Any, key: ApiKey) -> str | None:
-    if isinstance(content, list):
-        parts = [part for part in content if isinstance(part, dict) and part.get("type") == "text"]
-        content = "".join(str(part.get("text") or "") for part in parts)
     return key.hide_in_reply(content) if isinstance(content, str) else None

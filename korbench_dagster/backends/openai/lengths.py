@@ -6,7 +6,8 @@ from dataclasses import dataclass
 _CAP = r"max(?:imum)?[_ ]?(?:completion|output|new)?[_ ]?tokens"
 _TOO_LONG = re.compile(
     r"context[_ ](length|window|size|limit)|max(imum)?.model.len|(prompt|input|text|messages?) (is )?too long"
-    r"|(prompt|input)( \w+){0,2}( \(.{1,20}\))? (is too long|exceeds)|maximum prompt length"
+    r"|(prompt|input)( \w+){0,4}( \(.{1,20}\))? (is too long|exceeds?\b|cannot exceed)|maximum prompt length"
+    r"|string too long|inputs must have less than|sum of prompt length|max_tokens must be at least 1, got -"
     r"|range of input length|reduce the length of the (messages|input|prompt)|exceeded model token limit"
     rf"|inputs tokens \+ {_CAP} must be"
 )
@@ -16,13 +17,15 @@ _CAP_TOO_HIGH = re.compile(
 )
 _ABOUT_THE_PROMPT = re.compile(r"\b(prompt|inputs?|messages?)\b(?!:| should be)|input_tokens")
 _WINDOW = re.compile(
-    r"(?:context|model) (?:length|size|window)(?: is| of)?(?: only)? \(?(\d+)|(\d+) maximum context length"
+    r"(?:context|model) (?:len(?:gth)?|size|window)(?: is| of)?(?: only)? \(?(\d+)"
+    r"|(\d+) maximum context length"
     rf"|max_model_len\W+(?:max_total_tokens\W+)?(\d+)|{_CAP} must be <= (\d+)|\d(?: tokens)? > (\d+)"
+    r"|(?:token limit:|limit is|limit of|must have less than|not exceed(?: max_\w+)?) \(?(\d+)"
 )
 _PROMPT_TOKENS = re.compile(
     r"(\d+) (?:tokens )?(?:in|from|of) (?:the |your )?(?:messages|prompt|input|text input)"
     r"|(\d+) inputs? tokens|(?:resulted in|too long:|context limit:|prompt (?:has|contains)) (\d+)\b(?! char)"
-    r"|(?:input|prompt|request)[a-z ]{0,13}\((?:length )?(\d+)"
+    r"|(?:input|prompt|request)[a-z ]{0,13}\((?:length )?(\d+)|token count of (\d+)"
 )
 _CAP_TOKENS = re.compile(
     r"(\d+) (?:tokens )?(?:in|for) the (?:completion|output)|(\d+) (?:output tokens|max_new_tokens)"

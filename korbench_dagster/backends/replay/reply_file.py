@@ -8,6 +8,7 @@ from typing import cast, get_args
 
 from korbench_dagster.backends.base import Job
 from korbench_dagster.backends.replay.saved import Saved, finite_numbers, whole_number
+from korbench_dagster.backends.replies import status_of_ending
 from korbench_dagster.core.errors import KorbenchError, suggest
 from korbench_dagster.core.records import Kind, Protocol, Status
 from korbench_dagster.core.spreadsheets import as_plain_text
@@ -15,11 +16,11 @@ from korbench_dagster.readers import ReadOptions, Row, as_list, as_text, compose
 
 _OPTIONAL = ("response", "choice_logprobs", "shots", "variant", "repeat", "turn", "protocol", "prompt")
 _EXPORTED = ("model", "protocol", "variant", "status", "prompt")
-# Our own statuses, and providers' finish reasons. Any other word is a reply that ended by itself.
-_STATUSES: dict[str, Status] = {
-    **dict.fromkeys(("cut_off", "length", "max_tokens", "max_output_tokens"), "cut_off"),
-    **dict.fromkeys(("refused", "refusal", "content_filter", "safety", "prohibited_content"), "refused"),
-    **dict.fromkeys(("missing", "failed"), "missing"),
+_ENDINGS = ("status", "finish_reason", "native_finish_reason", "stop_reason", "done_reason")
+_OWN_STATUSES: dict[str, Status] = {
+    **dict.fromkeys(("cut_off", "cutoff", "cut off", "cut-off", "truncated", "incomplete"), "cut_off"),
+    "refused": "refused",
+    "missing": "missing",
     "too_long": "too_long",
 }
 
@@ -110,8 +111,11 @@ def _status(row: Row) -> Status:
     flag = row.text("cut_off").strip().lower().removesuffix(".0")
     if flag not in ("", "true", "false", "1", "0"):
         raise row.error(f"'cut_off' is {flag[:40]!r}, but must be true or false.")
-    words = [row.text(column).strip().lower() for column in ("status", "finish_reason", "stop_reason")]
-    return next((_STATUSES[w] for w in words if w in _STATUSES), "cut_off" if flag in ("true", "1") else "ok")
+    words = [row.text(column).strip().lower() for column in _ENDINGS]
+    status = next((_OWN_STATUSES[word] for word in words if word in _OWN_STATUSES), status_of_ending(*words))
+    if status == "ok" and flag in ("true", "1"):
+        return "cut_off"
+    return "missing" if status == "failed" else status
 
 
 def _labels(row: Row) -> tuple[str, ...] | None:

@@ -31,6 +31,9 @@ WRONG_CAPS = [
     "`max_tokens` must be less than or equal to `2048`, which is less than the `context_window`",
     "Invalid max_tokens value, the valid range of max_tokens is [1, 2048]",
     "max_tokens: 4000 > 2048, which is the maximum allowed number of output tokens",
+    "Invalid request: Your request exceeded model token limit: 4096 (requested: 4200)",
+    "Please reduce the length of the messages or completion. Current length is 4200 while limit is 4096",
+    "The sum of prompt length (200) and max_new_tokens (4000) should not exceed max_seq_len (4096)",
     *(wording.format(prompt=200, cap=4000, total=4200) for wording in SUMS),
 ]
 LONG_PROMPTS = [
@@ -41,6 +44,10 @@ LONG_PROMPTS = [
     ("request (5000 tokens) exceeds the available context size (4096 tokens), try increasing it", 4000),
     ("The input token count (5000) exceeds the maximum number of tokens allowed (4096).", 256),
     ("Input length (5000 tokens) exceeds the maximum allowed length (4096 tokens).", 256),
+    ("prompt token count of 5000 exceeds the limit of 4096", 4000),
+    ("Input tokens exceed the configured limit of 4096 tokens. Your messages resulted in 5000 tokens.", 4000),
+    ("Input validation error: `inputs` must have less than 4096 tokens. Given: 5000", 256),
+    ("max_tokens must be at least 1, got -904.", 256),
     ("This model's maximum prompt length is 4096 but the request contains 5000 tokens.", 256),
 ]
 
@@ -55,7 +62,7 @@ def test_a_mistaken_cap_fails_the_cell_and_is_no_result_even_if_cached(serve, tm
     run = attempt(backend_for(tmp_path, server.url, max_tokens=4000), questions(5))
     assert "`max_tokens` leaves no room" in str(run.error)
     assert (run.responses, len(server.calls)) == ({}, 1)
-    assert not backend_for(tmp_path, server.url).trusts(cached_too_long(message))
+    assert not backend_for(tmp_path, server.url, max_tokens=4000).trusts(cached_too_long(message))
 
 
 @pytest.mark.parametrize(("message", "cap"), LONG_PROMPTS)
@@ -90,6 +97,22 @@ def test_a_field_that_the_server_does_not_know_is_no_result(serve, tmp_path, fie
     assert field in str(run.error) and run.responses == {}
 
 
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (403, "Your account has been suspended for violating our content policy"),
+        (403, "<html>This site is blocked by your company's content filter</html>"),
+        (400, "Content moderation service unavailable"),
+        (400, "property 'content_filter' is unsupported"),
+    ],
+)
+def test_trouble_with_the_account_or_the_service_is_no_refusal(serve, tmp_path, status, message):
+    backend = backend_for(tmp_path, serve(error(status, message)).url)
+    run = attempt(backend, questions(2))
+    assert message in str(run.error) and run.responses == {}
+    assert not backend.trusts(Response(status="refused", detail=f"HTTP {status}: {message}."))
+
+
 REACHED = "Could not finish the message because max_tokens or model output limit was reached."
 
 
@@ -109,6 +132,13 @@ REACHED = "Could not finish the message because max_tokens or model output limit
         (Reply({"error": {"message": "Provider error", "metadata": {"raw": "blockReason"}}}), "refused"),
         (completion({"finish_reason": "content_filter: PROHIBITED_CONTENT"}), "refused"),
         (chat("", "sensitive"), "refused"),
+        (error(400, "max completion tokens reached before generating a valid document"), "cut_off"),
+        (completion({"finish_reason": "stop", "native_finish_reason": "MAX_TOKENS"}), "cut_off"),
+        (error(400, "Your request was rejected as a result of our safety system."), "refused"),
+        (error(500, "request blocked by Gemini API: PROHIBITED_CONTENT"), "refused"),
+        (Reply({"choices": [], "promptFeedback": {"blockReason": "SAFETY"}}), "refused"),
+        (chat([{"type": "refusal", "refusal": "No."}]), "refused"),
+        (error(500, f"{WINDOW}. However, your messages resulted in 5000 tokens."), "too_long"),
     ],
 )
 def test_a_result_that_comes_as_an_error_is_kept_and_the_rest_go_on(serve, tmp_path, reply, status, batch):
@@ -138,6 +168,10 @@ def test_a_reply_that_the_server_withheld_at_the_cap_is_paid_for(serve, tmp_path
         chat("A", usage=(2**70, 1)),
         chat("A", usage=(1, 2**70)),
         chat("정답은", "insufficient_system_resource"),
+        chat("정답은", "ERROR"),
+        chat([{"type": "image_url"}]),
+        error(500, "'NoneType' object has no attribute 'block_reason'"),
+        error(500, "Context size has been exceeded."),
         Reply(b"[" * 100_000),
     ],
 )
@@ -145,6 +179,13 @@ def test_a_malformed_reply_is_retried_and_then_failed(serve, tmp_path, trouble):
     server = serve(lambda call: trouble if call.prompt == "질문 1" else chat("B"))
     run = answered(backend_for(tmp_path, server.url, max_retries=1), questions(3))
     assert (run.each("status"), len(server.calls)) == (["ok", "failed", "ok"], 4)
+
+
+def test_content_that_comes_in_parts(serve, tmp_path):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "A?"}]}
+    server = serve(chat([thinking, {"type": "output_text", "text": "B"}]))
+    run = answered(backend_for(tmp_path, server.url), questions(1))
+    assert (run.each("reasoning"), run.each("text")) == (["A?"], ["B"])
 
 
 def test_an_impossible_count_in_the_cache_is_disowned(tmp_path):
@@ -169,6 +210,7 @@ QUOTA = "You exceeded your current quota. " + "* Quota exceeded for metric: requ
         ({"message": QUOTA, "details": [{"retryDelay": "5s"}]}, 5),
         ({"message": "Rate limit reached. Please try again in 1m20s."}, 80),
         ({"message": "Rate limit reached. Please try again in 20ms."}, 0.02),
+        ({"message": "Please wait 7 seconds before retrying."}, 7),
         ({"message": "Please retry after 6 seconds."}, 6),
     ],
 )
@@ -207,6 +249,12 @@ def caveats(tmp_path, server, prompts):
     requests = [Request(item_id="s/0", prompt=prompt) for prompt in prompts]
     responses = answered(backend, requests).responses
     return backend.caveats(requests, [responses[index] for index in range(len(requests))])
+
+
+@pytest.mark.parametrize(("opening", "marks"), [("", 1), ("<think>", 0)])
+def test_thinking_that_the_servers_template_opened_and_the_cap_cut_is_marked(serve, tmp_path, opening, marks):
+    server = serve(chat(f"{opening}음</think>B"), chat(f"{opening}정답은 A. 아니", "length"))
+    assert ["thinking" in caveat for caveat in caveats(tmp_path, server, "가나")] == [True] * marks
 
 
 def test_two_served_models_in_one_cell_are_named(serve, tmp_path):
