@@ -63,17 +63,19 @@ def overlap(
 
 
 def _show(summary: "OverlapSummary") -> None:
-    from korbench_dagster.pipeline.overlap_tables import CLEAN, CONTAMINATED
+    from korbench_dagster.pipeline.overlap_tables import CLEAN, CONTAMINATED, TOO_SHORT
     from korbench_dagster.results.marks import scale_of, shown_score
 
     say()
     print_table(
         ["benchmark", "items", "contaminated", "too short to tell"],
         [
-            [name, facts["n_items"], len(facts["contaminated"]), facts["n_too_short"]]
+            [name, facts["n_items"], len(facts["contaminated"]), len(facts["too_short"])]
             for name, facts in summary.benchmarks.items()
         ],
     )
+    if any(facts["too_short"] for facts in summary.benchmarks.values()):
+        warn(f"Items that are too short to tell count as clean. {TOO_SHORT} in metrics has their score.")
     if summary.copies:
         say()
         print_table(

@@ -33,6 +33,9 @@ _CONTINUATIONS = bytes(range(0x80, 0xC0))
 _ESCAPE = re.compile(r"(\\(?:u[0-9a-fA-F]{4}|[\\/bfnrt]))|\\")
 _FIELD_NAME = re.compile(r'"\w{1,30}+":')
 _CUT_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{0,3})?\Z")
+_ESCAPED_HANGUL = re.compile(r"\\u(?:[a-dA-D][0-9a-fA-F]|11)[0-9a-fA-F]{2}")
+_ESCAPED_LETTERS = re.compile(r"(?:\\u(?!00[01])[0-9a-fA-F]{4})+")
+_ESCAPED_SPACE = re.compile(r"\\(?:[nrt]|u00[01][0-9a-fA-F])")
 _MOST_ROWS = 1024  # at once, since a Parquet file's sizes say little of a column with a dictionary
 _FIX = "Name only files of text, JSON Lines or Parquet, which may be compressed with gzip, zstd, bzip2 or xz."
 
@@ -50,7 +53,10 @@ class Block:
             texts = [codecs.utf_8_decode(self.content.lstrip(_CONTINUATIONS), "strict", False)[0]]
         except UnicodeDecodeError:
             texts = [self.content.decode(encoding, "ignore") for encoding in ("utf-8", "cp949")]
-        return map(_unescaped, texts) if self.is_json else iter(texts)
+        for text in map(_unescaped, texts) if self.is_json else texts:
+            yield text
+            if "\\" in text and _ESCAPED_HANGUL.search(text):
+                yield _with_inner_json_read(text)
 
     def legible(self, text: str) -> str:
         return " ".join(text.replace(_QUOTE, '"').split())
@@ -70,6 +76,12 @@ def _unescaped(text: str) -> str:
         return str(loads(f'"{whole}"', strict=False))
     except ValueError:
         return str(loads('"' + _ESCAPE.sub(r"\1", text) + '"', strict=False))
+
+
+def _with_inner_json_read(text: str) -> str:
+    """A field, a Parquet cell or a line of CSV may hold JSON of its own. No line break is added."""
+    text = _ESCAPED_SPACE.sub(" ", _FIELD_NAME.sub("", text.replace(_QUOTE, '"')))
+    return _ESCAPED_LETTERS.sub(lambda escapes: loads(f'"{escapes[0]}"'), text)
 
 
 def blocks_of(path: Path) -> Iterator[Block]:

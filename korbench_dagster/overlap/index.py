@@ -21,6 +21,7 @@ _ALONE = 16  # the telling letters with which a question or a passage stands for
 _ALONE_IF_SHARED = 40  # the same, for a question that other items ask too
 _CONTAMINATED_SHARE, _CONTAMINATED_LETTERS = 0.7, 25
 _SHOWN_SHARE, _SHOWN_LETTERS = 0.3, 20
+_HANGUL_LABELS = "가나다라마바사아자차카타파하"
 
 
 class Question(NamedTuple):
@@ -36,6 +37,7 @@ class Target(NamedTuple):
     part: str  # question, passage or item
     owners: Sequence[int]  # the questions that it stands for
     may_be_faint: bool = False  # whether it counts even with few telling letters, if it is found whole
+    is_plain: bool = True  # False where options or labels are added that a copy may well lack
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,6 @@ class Index:
 
 
 def build_index(questions: Sequence[Question]) -> tuple[Index, list[Target]]:
-    """A question that owns no target has too little of its own to be recognized."""
     items = _distinct(questions)
     passages: dict[str, list[int]] = {}
     for item, owners in items.items():
@@ -68,15 +69,18 @@ def build_index(questions: Sequence[Question]) -> tuple[Index, list[Target]]:
     standing = {text for text, does in zip(passages, stands[len(items) :], strict=True) if does}
     offerers = Counter(item.choices for item in items)
     wholes = [
-        Target(text, "item", owners, may_be_faint=item.passage not in standing)
+        Target(text, "item", owners, may_be_faint=item.passage not in standing, is_plain=number == 0)
         for (item, owners), does in zip(items.items(), stands, strict=False)
         if not does
-        for text in _spellings(
-            item.question if item.passage in standing else item.passage + item.question,
-            item.choices,
-            offerers[item.choices] >= _STOCK_ITEMS,
+        for number, text in enumerate(
+            text
+            for text in _spellings(
+                item.question if item.passage in standing else item.passage + item.question,
+                item.choices,
+                offerers[item.choices] >= _STOCK_ITEMS,
+            )
+            if text != item.question or askers[text] == 1
         )
-        if text != item.question or askers[text] == 1
     ]
     second = _Runs(wholes, first.stock_hashes)
     is_faint = second.sizes() < _ALONE
@@ -85,6 +89,11 @@ def build_index(questions: Sequence[Question]) -> tuple[Index, list[Target]]:
     is_used = np.concatenate([stands, is_kept])
     every = zip([*targets, *wholes], is_used, strict=True)
     return _joined(first, second, is_used), [own if used else own._replace(owners=()) for own, used in every]
+
+
+def recognizable(targets: Sequence[Target]) -> set[int]:
+    """The questions of which a plain copy is found. The others have too little of their own."""
+    return {owner for target in targets if target.is_plain for owner in target.owners}
 
 
 def _distinct(questions: Sequence[Question]) -> dict[Question, list[int]]:
@@ -103,7 +112,7 @@ def _spellings(question: str, choices: Sequence[str], are_stock: bool) -> Iterat
         yield question
     yield question + "".join(choices)
     if choices and min(map(len, choices)) < 2 * RUN:
-        for labels in (ascii_lowercase, range(1, len(choices) + 1)):
+        for labels in (ascii_lowercase, _HANGUL_LABELS, range(1, len(choices) + 1)):
             yield question + "".join(f"{label}{own}" for label, own in zip(labels, choices, strict=False))
 
 

@@ -7,7 +7,7 @@ import glob
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -85,7 +85,7 @@ def scan_corpus(
     """Makes `patterns`, from the project's folder, its corpus. With none it keeps the last."""
     import pyarrow as pa
 
-    from korbench_dagster.overlap.index import build_index
+    from korbench_dagster.overlap.index import build_index, recognizable
     from korbench_dagster.overlap.scanning import scan_files, usable_cores
 
     store = project.store
@@ -103,8 +103,8 @@ def scan_corpus(
             return summary
         keys = list(questions)
         index, targets = build_index(list(questions.values()))
-        owned = {owner for target in targets for owner in target.owners}
-        texts = store.put(pa.table({"text": keys, "is_sought": [n in owned for n in range(len(keys))]}))
+        sought = recognizable(targets)
+        texts = store.put(pa.table({"text": keys, "is_sought": [n in sought for n in range(len(keys))]}))
         sizes = {path: stamps[name][0] for path, name in names.items()}
         progress(0, total)
         with closing(notes), closing(scan_files(index, sizes, workers or usable_cores())) as results:
@@ -130,18 +130,33 @@ def corpus_files(project: Project, patterns: Sequence[str]) -> dict[str, Path]:
     """By the name that the tables show. A folder stands for all that is in it, but for hidden files."""
     if not patterns:
         raise KorbenchError("No corpus has been named yet. Name one, as in --corpus 'corpus/**/*.jsonl.gz'.")
-    root, files = project.root, set()
+    root, files = project.root, {}
     for pattern in patterns:
-        found = {file for path in _matches(pattern, root) for file in _files_in(path)}
+        found = files_matching(root, pattern) | _by_name(root, _closed_folders(root, pattern))
         if not found:
             raise KorbenchError(
                 f"No file matches {root / Path(pattern).expanduser()}. Check the corpus's glob."
             )
         files |= found
-    # A name may be in cp949, which no table can hold.
-    return {
-        os.fsencode(_name_in(root, path)).decode(errors="backslashreplace"): path for path in sorted(files)
-    }
+    return dict(sorted(files.items()))
+
+
+def files_matching(root: Path, pattern: str) -> dict[str, Path]:
+    return _by_name(root, (file for path in _matches(pattern, root) for file in _files_in(path)))
+
+
+def _by_name(root: Path, paths: Iterable[Path]) -> dict[str, Path]:
+    """A name may be in cp949, which no table can hold."""
+    return {os.fsencode(_name_in(root, path)).decode(errors="backslashreplace"): path for path in paths}
+
+
+def _closed_folders(root: Path, pattern: str) -> Iterator[Path]:
+    """Those that a glob passes over in silence. They stand among the files, as ones that cannot be read."""
+    plain = Path(pattern).expanduser()
+    for part in (plain, *plain.parents):
+        needed = os.X_OK | os.R_OK * glob.has_magic(part.name)
+        folders = filter(os.path.isdir, _matches(str(part.parent), root))
+        yield from (folder for folder in folders if not os.access(folder, needed))
 
 
 def from_root(root: Path, pattern: str) -> str:
@@ -156,7 +171,8 @@ def from_root(root: Path, pattern: str) -> str:
 
 def _matches(pattern: str, start: Path) -> list[Path]:
     plain = Path(pattern).expanduser()
-    found = [plain] if (start / plain).exists() else glob.glob(str(plain), root_dir=start, recursive=True)  # noqa: PTH207
+    is_there = os.path.exists(start / plain)  # noqa: PTH110  Path.exists raises below a closed folder.
+    found = [plain] if is_there else glob.glob(str(plain), root_dir=start, recursive=True)  # noqa: PTH207
     return [Path(os.path.normpath(start / path)) for path in found] if pattern else []
 
 
@@ -166,10 +182,16 @@ def _name_in(root: Path, path: Path) -> str:
 
 
 def _files_in(path: Path) -> Iterator[Path]:
-    if path.is_dir():
-        yield from (file for part in path.glob("[!.]*") for file in _files_in(part))
-    elif path.is_file() or path.is_symlink():  # A broken link is reported, and not passed over.
+    """A broken link or a closed folder is among them, so that it is reported and not passed over."""
+    try:
+        if not path.is_dir():
+            yield from [path] if path.is_file() or path.is_symlink() else []
+            return
+        parts = [part for part in path.iterdir() if not part.name.startswith(".")]
+    except OSError:
         yield path
+    else:
+        yield from (file for part in parts for file in _files_in(part))
 
 
 def _matching_code() -> dict[str, str]:

@@ -97,6 +97,35 @@ def test_a_changed_file_is_never_shown_with_its_old_verdict(lab):
     assert shown(lab)[0] == "07"
 
 
+def test_nothing_is_clean_while_a_new_file_has_not_been_scanned(lab):
+    scan(lab, "corpus/**/*.txt")
+    lab.write("corpus/c.md", QUESTIONS[6])
+    assert shown(lab)[1]["exam", "clean"] == (2 / 7, 7)
+    lab.write("corpus/new/c.txt", QUESTIONS[7])
+    found, subsets, notice = shown(lab)
+    assert (found, subsets) == ("1", {}) and "corpus/new/c.txt has not been scanned" in notice
+    assert scan(lab).scanned == 1 and shown(lab)[1]["exam", "clean"] == (2 / 6, 6)
+
+
+@pytest.mark.parametrize("pattern", ["corpus/**/*.txt", "corpus/*/x/*.txt"])
+def test_a_folder_that_a_glob_cannot_enter_is_not_passed_over(lab, monkeypatch, pattern):
+    (lab.root / "corpus/closed").mkdir()
+    # Its mode would not stop root.
+    monkeypatch.setattr(os, "access", lambda path, mode: not str(path).endswith("/closed"))
+    (problem,) = scan(lab, pattern).unreadable
+    assert "closed cannot be read" in problem and shown(lab)[1] == {}
+
+
+def test_items_too_short_to_look_for_are_counted_and_scored(lab):
+    lab.write("exam.csv", exam([*QUESTIONS[:2], "물은?", "불은?", *QUESTIONS[4:]]))
+    scan(build(lab), "corpus")
+    subsets = {subset: score for (_, subset), score in shown(lab)[1].items()}
+    assert subsets == {"clean": (1 / 6, 6), "contaminated": (1, 2), "too_short": (0.5, 2)}
+    lab.write("clean.txt", STEM)
+    scan(lab, "clean.txt")
+    assert shown(lab)[1] == {("exam", "clean"): (3 / 8, 8), ("exam", "too_short"): (0.5, 2)}
+
+
 def test_a_changed_item_loses_its_verdict_and_the_others_keep_theirs(lab):
     scan(lab, "corpus")
     lab.config["benchmarks"]["few"] = lab.config["benchmarks"]["exam"] | {"limit": 2, "path": "copy.csv"}

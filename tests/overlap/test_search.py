@@ -14,7 +14,7 @@ import pytest
 
 from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.overlap import corpus, scanning
-from korbench_dagster.overlap.index import Question, build_index
+from korbench_dagster.overlap.index import Question, build_index, recognizable
 from korbench_dagster.overlap.letters import bare
 
 STEM = "다음 중 밑줄 친 부분에 대한 설명으로 가장 적절하지 않은 것을 고르시오."
@@ -109,7 +109,18 @@ def test_a_short_question_counts_with_its_options_and_a_passage_for_all_its_ques
     assert search("장에서 판 것은? 그것은 아무도 모른다. 예? 네 아뇨", questions) == {}
     assert flagged(search("장에서 판 것은?\n① 소금 ② 무명 ③ 놋그릇", questions)) == [0]
     assert flagged(search(TEXT + passage, questions)) == list(range(2, 14))
+    assert flagged(search("장에서 판 것은?\n가. 소금 나. 무명 다. 놋그릇", questions)) == [0]
     assert not any(1 in target.owners for target in build_index(questions)[1])
+
+
+def test_options_that_many_items_share_make_no_short_question_recognizable():
+    texts = ["값이 너무 비싸요", *(noise(15, n) for n in range(4))]
+    assert recognizable(build_index([asked(text, choices=("부정", "긍정")) for text in texts])[1]) == {
+        1,
+        2,
+        3,
+        4,
+    }
 
 
 @pytest.mark.parametrize("fields", [{"choices": OPTIONS}, dict(zip("ABC", OPTIONS, strict=True))])
@@ -136,6 +147,9 @@ FORMATS = {
     "broken.jsonl": b'{"a": "\\x\\u12\n\xff\n' + json.dumps(CHATS[2]).encode()[:-9],
     "a.parquet": as_parquet([{"n": 1, "image": b"\xff", "text": line} for line in LINES], compression="zstd"),
     "chats.parquet": as_parquet([{"messages": None}, *CHATS[1:]], row_group_size=2),
+    "inner.jsonl": "\n".join(json.dumps({"chat": json.dumps(row)}) for row in CHATS).encode(),
+    "inner.parquet": as_parquet([{"chat": json.dumps(row)} for row in CHATS]),
+    "inner.tsv": "\n".join("1\t" + json.dumps(f"\n\x1e{line}") for line in LINES).encode(),
     "bytes.parquet": as_parquet([{"text": line.encode()} for line in LINES]),
     "odd.parquet": as_parquet(
         pa.table(

@@ -16,6 +16,7 @@ _REPEATS_NOTE = (
 _KITE_NOTE = (
     "Strict and loose are the makers' scorer. Corrected is korbench's reading of what the Korean says."
 )
+_TOO_SHORT_NOTE = " The items under too_short could not be looked for, and are among the clean ones too."
 _GROUPINGS = {"category": "instruction category", "instruction": "instruction type"}
 
 
@@ -53,7 +54,8 @@ def breakdowns(results: Results, board: Board, limits: Limits) -> Iterator[Table
             columns = by_subset(group, lambda subset: subset.partition(":")[2])
             is_main = prefix == ("category" if board.metric.startswith("instruction") else "overlap")
             title = _GROUPINGS.get(prefix, prefix) if board.metric.startswith("instruction") else prefix
-            yield heat_map(f"By {title}", columns, note, folded=not is_main)
+            said = note + _TOO_SHORT_NOTE * ("overlap:too_short" in group)
+            yield heat_map(f"By {title}", columns, said, folded=not is_main)
     if len(metrics["all"]) > 1 and board.metric != "sva":
         columns = {("all", metric): _heading(cells[0], metric) for metric in metrics["all"]}
         notes = {"instruction_corrected": _KITE_NOTE, "pass_at_1": _REPEATS_NOTE}

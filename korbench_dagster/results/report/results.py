@@ -159,7 +159,10 @@ def heat_entry(cell: Row, row: Row) -> Entry:
         parts.span(row, top),
         f"n = {row['n']:,}; {row['n_unanswered']:,} unanswered",
         "unranked" if cell["rank"] is None or row["value"] is None else parts.heat(row["value"]),
-        link=Link(
+        # The list of responses does not know which items a corpus holds, and would show none.
+        link=None
+        if row["subset"].startswith("overlap:")
+        else Link(
             cell["number"],
             None if row["subset"] in ("all", "macro") else row["subset"],
             metric=None if row["metric"] == cell["metric"] else row["metric"],
