@@ -11,7 +11,12 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-_SET_BY_A_RUN = ("DAGSTER_DISABLE_TELEMETRY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
+_SET_BY_A_RUN = (
+    "DAGSTER_DISABLE_TELEMETRY",
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY",
+    "LRU_CACHE_CAPACITY",
+    "SUBMITIT_LOG_LEVEL",
+)
 
 
 @contextmanager

@@ -39,6 +39,7 @@ PreemptMode=CANCEL
 ReturnToService=2
 MessageTimeout=60
 KillWait=5
+MinJobAge=3600
 GresTypes=gpu
 NodeName=node NodeHostname={host} NodeAddr=127.0.0.1 CPUs=32 RealMemory=64000 Gres=gpu:tiny:4
 PartitionName=main Nodes=node Default=YES MaxTime=24:00:00

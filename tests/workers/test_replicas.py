@@ -2,7 +2,10 @@
 
 import json
 import os
+import subprocess
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -87,13 +90,29 @@ def test_a_journal_is_read_only_as_far_as_it_has_arrived(tmp_path):
     assert list(reader.events()) == [("log", "second")]
 
 
+def test_loading_submitit_touches_no_logging_handler():
+    """Another thread may hold its lock, and be waiting for logging's own."""
+    script = """
+import logging, threading
+from korbench_dagster.models.workers.slurm import _submitit
+handler = logging.StreamHandler()
+with handler.lock:
+    (loading := threading.Thread(target=_submitit, daemon=True)).start()
+    loading.join(30)
+    assert not loading.is_alive()
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"SUBMITIT_LOG_LEVEL": "INFO"}, check=True
+    )
+
+
 def test_a_job_ends_itself_once_its_run_has_been_silent_for_minutes(tmp_path, monkeypatch):
     alive, ages = tmp_path / ALIVE, [100, 400]
     alive.touch()
     now = alive.stat().st_mtime
-    monkeypatch.setattr(worker.time, "sleep", lambda _: os.utime(alive, (now, now - ages.pop(0))))
+    is_done = SimpleNamespace(wait=lambda _: os.utime(alive, (now, now - ages.pop(0))))
     monkeypatch.setattr(worker.os, "_exit", ages.append)
-    worker._end_when_abandoned(tmp_path)
+    worker._end_when_abandoned(tmp_path, is_done)
     assert ages == [1]
 
 

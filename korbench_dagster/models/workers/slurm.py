@@ -52,7 +52,7 @@ _LONGEST_POLL_SECONDS = 30
 class SlurmJob:
     def __init__(self, folder: Path, model: str, needs: Needs, settings: JobSettings) -> None:
         _require_submittable(folder, model, needs)
-        import submitit
+        submitit = _submitit()
 
         name = f"korbench-{model}-{folder.name}"
         self._cancel = ["scancel", "--quiet", f"--name={name}"]  # Its id is known only once it exists.
@@ -132,6 +132,14 @@ class SlurmJob:
             fix=f"It left no log, so its node probably cannot write to {self._folder.parent}. "
             "Keep the project on a file system that the nodes share."
         )
+
+
+def _submitit() -> Any:
+    """Its import would close every logging handler, and deadlock with a thread that is logging."""
+    os.environ["SUBMITIT_LOG_LEVEL"] = "NOCONFIG"
+    import submitit
+
+    return submitit
 
 
 def _require_submittable(folder: Path, model: str, needs: Needs) -> None:

@@ -30,12 +30,18 @@ def work_in_job(folder: Path) -> None:
     # submitit would ignore SIGTERM, and requeue at its own signal. All is cached, and the run resubmits.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
-    threading.Thread(target=_end_when_abandoned, args=(folder,), daemon=True).start()
-    work(folder, takes_lease=False)
+    is_done = threading.Event()
+    watch = threading.Thread(target=_end_when_abandoned, args=(folder, is_done), daemon=True)
+    watch.start()
+    mail = work(folder, takes_lease=False)
+    # The run removes the folder once it has heard. The watch would take that for the run's death.
+    is_done.set()
+    watch.join()
+    _leave(mail)
     os._exit(0)  # before submitit writes a result into a folder that may be gone
 
 
-def work(folder: Path, *, takes_lease: bool) -> None:
+def work(folder: Path, *, takes_lease: bool) -> Mailbox:
     mail = Mailbox(folder, max(lives_in(folder), default=-1) + 1)
     threading.Thread(target=_keep_synced, args=(mail,), daemon=True).start()
     kind, *arguments = pickle.loads((folder / BACKEND).read_bytes())
@@ -49,6 +55,10 @@ def work(folder: Path, *, takes_lease: bool) -> None:
             mail.report("done", *_fill(order, backend, mail))
     if lease:
         lease.release()
+    return mail
+
+
+def _leave(mail: Mailbox) -> None:
     mail.report("leaving")
     mail.sync()
 
@@ -108,7 +118,7 @@ def _keep_synced(mail: Mailbox) -> None:
             mail.sync()
 
 
-def _end_when_abandoned(folder: Path) -> None:
+def _end_when_abandoned(folder: Path, is_done: threading.Event) -> None:
     """For when the run's whole machine has died. Both times are by the file server's clock."""
     while True:
         try:
@@ -121,10 +131,11 @@ def _end_when_abandoned(folder: Path) -> None:
             silence = 0
         if silence > _ABANDONED_SECONDS:
             break
-        time.sleep(5)
+        if is_done.wait(5):
+            return
     print("The run that submitted this job is gone.", flush=True)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    work(Path(sys.argv[1]), takes_lease=True)
+    _leave(work(Path(sys.argv[1]), takes_lease=True))
