@@ -16,7 +16,7 @@ from korbench_dagster.models.keys import cache_name
 from korbench_dagster.pipeline.estimate import Estimator
 from korbench_dagster.pipeline.plan import Planner
 from korbench_dagster.pipeline.stages import STAGES
-from korbench_dagster.project import Cell, Project, pruned
+from korbench_dagster.project import RESULTS_FOLDER, Cell, Project, pruned
 from korbench_dagster.project.config import CONFIG_NAME
 from korbench_dagster.sharing.bundle import FILE_NAME, open_bundle
 from korbench_dagster.sharing.matching import Match, Matcher
@@ -82,6 +82,8 @@ def _opened(project: Project, source: Path) -> Iterator[Offer]:
     if not source.exists():
         raise KorbenchError(f"There is no {source}. Name another project's folder, or a bundle.")
     folder = (source.parent if source.name in (CONFIG_NAME, STATE_FOLDER) else source).resolve()
+    if not (folder / CONFIG_NAME).exists() and (folder / RESULTS_FOLDER / STATE_FOLDER).is_dir():
+        folder /= RESULTS_FOLDER
     if folder == project.root.resolve():
         raise KorbenchError(f"{source} is this project. Name another project's folder, or a bundle.")
     if (folder / STATE_FOLDER).is_dir():
@@ -145,8 +147,10 @@ def _copy(project: Project, matches: Sequence[Match], origin: str, log: _Log) ->
                     written.add(own)
                     fates[key] = None
                     earlier = f" (there from {response.imported_from})" if response.imported_from else ""
-                    chain = as_stored(origin + earlier)[:_LONGEST_ORIGIN]
-                    log.write(line_of(key, entry | {"imported_from": chain}))
+                    # These reach a cell's marks, where half of a surrogate pair would stop every table.
+                    notes = {name: as_stored(entry[name]) for name in ("engine", "detail") if name in entry}
+                    notes["imported_from"] = as_stored(origin + earlier)[:_LONGEST_ORIGIN]
+                    log.write(line_of(key, entry | notes))
     finally:
         log.close()
     return Counter(fates.values()) + Counter({_DAMAGED: damaged})

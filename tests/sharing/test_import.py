@@ -190,6 +190,21 @@ def test_a_bad_bundle_is_refused_whole(theirs, ours, change, cause):
     assert cause in str(raised.value) and not logs(ours)
 
 
+def test_half_a_surrogate_pair_in_a_bundle_stops_no_table(theirs, ours):
+    with zipfile.ZipFile(path := bundled(theirs)) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content.replace(b'"served-model"', rb'"\ud800"', 1))
+    take(ours, path)
+    assert build(ours).value("SELECT engine FROM cells") == "served-model, \ufffd"
+
+
+def test_the_folder_in_which_eval_was_typed_stands_for_its_results(theirs, ours, tmp_path):
+    theirs.copy(tmp_path / "desk/korbench-results")
+    assert take(ours, tmp_path / "desk").taken == {"mine": 6}
+
+
 def test_no_damaged_byte_changes_a_response(theirs):
     path = bundled(theirs)
     whole, refused = path.read_bytes(), 0
