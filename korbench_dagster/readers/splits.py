@@ -21,6 +21,7 @@ _SHARD = re.compile(r"-\d{5}-of-\d{5}(-[0-9a-f]+)?$")
 _SPLIT_NAME = re.compile(r"(?:(?P<config>.+)[-_. ])?(?P<split>test|dev|train|validation)", re.IGNORECASE)
 _EXAMPLE_SPLITS = ("dev", "train", "validation", "valid", "val")  # the first that is there is shown
 _OWN_SPLIT_NAME = re.compile(_SPLIT_NAME.pattern.replace("validation", "validation|valid|val"), re.IGNORECASE)
+_EXAMPLE_WORD = re.compile(r"(?<![a-z])(dev|few[-_]?shot|train|validation|valid|val)(?=set|[^a-z])")
 
 
 class SplitFile(NamedTuple):
@@ -85,7 +86,8 @@ def file_by_name(name: str) -> SplitFile:
 
 def examples_by_test_file(names: Sequence[str]) -> dict[str, list[str]]:
     """For a user's own folder: each file to score, with the files that hold its few-shot examples."""
-    files = [_own_file(name) for name in names]
+    twins = _twins(names)
+    files = [_own_file(name) for name in names if name not in twins]
     tests = [file for file in files if file.split not in _EXAMPLE_SPLITS]
     others = [file for file in files if file.split in _EXAMPLE_SPLITS]
 
@@ -93,11 +95,24 @@ def examples_by_test_file(names: Sequence[str]) -> dict[str, list[str]]:
         for config, split in product((test.config, ""), _EXAMPLE_SPLITS):
             if found := [file.name for file in others if file[:2] == (config, split)]:
                 return found
-        return []
+        return [name for name, twin in twins.items() if twin == test.name][:1]
 
     examples = {test.name: examples_of(test) for test in tests}
     # Where no file has a partner, a name such as web-dev.csv is only a name.
     return examples if any(examples.values()) else {name: [] for name in names}
+
+
+def _twins(names: Sequence[str]) -> dict[str, str]:
+    """Files of examples such as `dev_law.csv`, each with the file that has `test` or `eval` in that place."""
+    by_key = {name.lower(): name for name in names}
+    twins = {}
+    for key, name in sorted(by_key.items()):
+        others = (by_key.get(_EXAMPLE_WORD.sub(word, key)) for word in ("test", "eval"))
+        twin = next((other for other in others if other not in (None, name)), None)
+        file = _own_file(name)
+        if twin and not (file.split and file.config in ("", _own_file(twin).config)):
+            twins[name] = twin
+    return twins
 
 
 def own_file_key(name: str) -> tuple[str, ...]:

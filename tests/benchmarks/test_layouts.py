@@ -40,6 +40,10 @@ def shown(folder):
         ("dev/math_dev test/math_test val/math_val", {"math_test/0": "dev/math_dev"}),
         ("dev/math test/math", {"math/0": "dev/math"}),
         ("law/dev law/test math/dev math/test", {"law/0": "law/dev", "math/0": "math/dev"}),
+        ("dev_law test_law train_law", {"test_law/0": "dev_law"}),
+        ("law-dev-v2 law-test-v2", {"law-test-v2/0": "law-dev-v2"}),
+        ("law-dev law-eval", {"law-eval/0": "law-dev"}),
+        ("fewshot test", {"test/0": "fewshot"}),
         ("dev law math", {"law/0": "dev", "math/0": "dev"}),
     ],
 )
