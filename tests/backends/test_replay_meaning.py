@@ -63,6 +63,28 @@ def test_targets_that_fit_no_labels_are_refused_but_a_corrected_label_is_not(tmp
     assert [row["choice_labels"] for row in found] == [None] * 4
 
 
+def test_a_target_may_be_a_list(tmp_path):
+    samples = [generated(n, f"['{n % 2}']", str(n % 2)) for n in range(4)]
+    assert reviews(tmp_path, samples).predictions()[0]["choice_labels"] == ["0", "1"]
+
+
+@pytest.mark.parametrize(("targets", "replies"), [(("", ""), "01"), ("01", "BA"), (("부정", "긍정"), "BA")])
+def test_labels_that_only_the_prompt_explains_are_refused(tmp_path, targets, replies):
+    prompt = f"긍정이면 {replies[1]}, 부정이면 {replies[0]}"
+    samples = [generated(n, targets[n % 2], replies[n % 2], prompt) for n in range(4)]
+    with pytest.raises(KorbenchError, match="labels of the task's own"):
+        reviews(tmp_path, samples).predictions()
+
+
+@pytest.mark.parametrize("labels", [None, ["0", "1", "2", "3"]])
+def test_saved_replies_that_count_from_0_are_marked_until_they_say_so(tmp_path, labels):
+    row = {"benchmark": "exam", "response": "0", "choice_labels": labels}
+    write_lines(tmp_path / "r.jsonl", [row | {"item_id": f"history/{n}"} for n in range(4)])
+    replay = Replay(tmp_path, {"path": "r.jsonl"})
+    replay.predictions()
+    assert any("from 0, or in another order" in line for line in replay.log) == (labels is None)
+
+
 def test_likelihoods_of_other_words_in_another_order_are_refused(tmp_path):
     def scored(words):
         calls = [["후기:", f" {word}"] for word in words]

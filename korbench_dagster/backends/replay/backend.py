@@ -9,7 +9,7 @@ from typing import Any
 from korbench_dagster.backends.base import Backend, Job, ModelSettings, Workspace
 from korbench_dagster.backends.replay.harness_files import is_harness_log, is_results_file
 from korbench_dagster.backends.replay.harness_log import HarnessLog
-from korbench_dagster.backends.replay.prompts import PromptCheck
+from korbench_dagster.backends.replay.prompts import PromptCheck, under_other_labels
 from korbench_dagster.backends.replay.reply_file import ReplyFile
 from korbench_dagster.backends.replay.saved import Saved
 from korbench_dagster.backends.replay.verdicts import SavedVerdicts
@@ -90,6 +90,7 @@ class ReplayBackend(Backend[ReplaySettings]):
             )
         _warn_of_slips(list(by_key.values()), requests, job)
         _mark_unrotated(chosen, requests, job)
+        _mark_other_labels(chosen, requests, job)
         yield from enumerate(responses)
 
     def close(self) -> None:
@@ -247,6 +248,20 @@ def _mark_unrotated(chosen: Sequence[Saved | None], requests: Sequence[Request],
         job.log(
             f"Warning: {len(places)} rows, such as {places[0]}, answer one order of the options, but "
             f"'{job.benchmark}' rotates them. Give a row for each `variant`, or remove `rotate_options`."
+        )
+
+
+def _mark_other_labels(chosen: Sequence[Saved | None], requests: Sequence[Request], job: Job) -> None:
+    rows = [
+        (saved, job.items[request.item_id], request.labels)
+        for saved, request in zip(chosen, requests, strict=True)
+        if saved and not (saved.task or request.rotation or request.continuations)
+    ]
+    if odd := under_other_labels(rows):
+        job.mark("labels may be misread")
+        job.log(
+            f"Warning: replies such as that in {odd.place} seem to count the options from 0, or in another "
+            """order. Say what their prompt called each option in 'choice_labels', such as ["0", "1"]."""
         )
 
 

@@ -7,9 +7,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from korbench_dagster.backends.replay.harness_documents import texts_in
+from korbench_dagster.backends.replay.prompts import under_other_labels
 from korbench_dagster.backends.replay.saved import Saved
 from korbench_dagster.core.records import Item
 from korbench_dagster.korean.answers import extract_choice
+from korbench_dagster.readers import as_list, as_text
 
 _PATTERN = 3  # rows that disagree alike are no corrected labels
 _FIX = (
@@ -24,7 +26,10 @@ class Logged(NamedTuple):
 
     @property
     def target(self) -> str:
-        return self.saved.row.text("target").strip()
+        """A task with several right answers lists them, and newer versions log that list as a text."""
+        text = self.saved.row.text("target").strip()
+        listed = as_list(text) if text.startswith("[") else None
+        return as_text(listed[0]).strip() if listed else text
 
 
 def following_targets(logged: Sequence[Logged], usual: Mapping[str, Sequence[str]]) -> list[Saved]:
@@ -33,10 +38,31 @@ def following_targets(logged: Sequence[Logged], usual: Mapping[str, Sequence[str
     _refuse_other_order([entry for entry in judged if entry.continuations])
     generated = [e for e in judged if not e.continuations and e.item.item_id in usual]
     names = _own_names(generated, usual)
+    if not names:
+        _refuse_unexplained(logged, usual)
     return [
         replace(entry.saved, labels=_labels(names, len(entry.item.choices))) if names else entry.saved
         for entry in logged
     ]
+
+
+def _refuse_unexplained(logged: Sequence[Logged], usual: Mapping[str, Sequence[str]]) -> None:
+    """Where the targets do not vouch for our labels, the prompts and replies must not speak against them."""
+    asked = [entry for entry in logged if not entry.continuations and entry.item.item_id in usual]
+    odd = under_other_labels([(entry.saved, entry.item, usual[entry.item.item_id]) for entry in asked])
+    if odd is None:
+        return
+    vouching = sum(
+        entry.target not in entry.item.choices
+        and extract_choice(entry.target, entry.item.choices, usual[entry.item.item_id]).choice
+        == entry.item.gold
+        for entry in asked
+    )
+    if vouching <= len(asked) / 2:
+        raise odd.row.error(
+            f"the reply {(odd.text or '').strip()!r} follows labels of the task's own, and the log does not "
+            f"show which option each one means. {_FIX}"
+        )
 
 
 def _at_odds(verdicts: Sequence[tuple[str, bool]]) -> set[str]:

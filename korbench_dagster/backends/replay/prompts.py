@@ -3,16 +3,19 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 from korbench_dagster.backends.replay.harness_documents import in_order, squeezed, texts_in
+from korbench_dagster.backends.replay.saved import Saved
 from korbench_dagster.core.records import Item, Protocol, Request
 from korbench_dagster.readers import compose_hangul
 
 _SHORTEST_PROMPT = 4  # Anything shorter is a note, and holds no question to compare.
 _ENOUGH = 0.6  # of an item's own words, in a prompt that is worded by someone else
+_BARE_LABEL = re.compile(r"\s*\(?([0-9A-J])[).번]?\s*")
+_A_HABIT = 0.1  # of the replies: fewer may be a weak model's slips
 
 
 def turns_in(context: Any) -> list[tuple[str, str]] | None:
@@ -75,6 +78,20 @@ class PromptCheck:
         shown = shown[request.rotation :] + shown[: request.rotation]
         is_reordered = all(choice in text for choice in shown) and not in_order(shown, text)
         return "options" if is_reordered or not _holds(text, _words(" ".join(item.choices))) else None
+
+
+def under_other_labels(rows: Sequence[tuple[Saved, Item, Sequence[str]]]) -> Saved | None:
+    """A reply that shows its prompt to have labelled the options otherwise. Each row has our labels."""
+    odd = []
+    for saved, item, labels in rows:
+        bare = _BARE_LABEL.fullmatch(saved.text or "")
+        if not (bare and labels) or saved.labels or saved.is_export or bare[1] in item.choices:
+            continue
+        prompt, shown = squeezed(saved.prompt or ""), [squeezed(choice) for choice in item.choices]
+        is_reordered = all(choice in prompt for choice in shown) and not in_order(shown, prompt)
+        if is_reordered or (bare[1] == "0" and "0" not in labels):
+            odd.append(saved)
+    return odd[0] if len(odd) > _A_HABIT * len(rows) else None
 
 
 def _words(text: str) -> set[str]:
