@@ -63,8 +63,10 @@ def build_index(questions: Sequence[Question]) -> tuple[Index, list[Target]]:
     targets = [Target(item.question, "question", owners) for item, owners in items.items()]
     targets += [Target(text, "passage", owners) for text, owners in passages.items()]
     first = _Runs(targets, np.zeros(0, np.uint64))
-    askers = Counter(item.question for item in items)
-    least = [_ALONE if askers[item.question] == 1 else _ALONE_IF_SHARED for item in items]
+    # A question that is a whole item needs nothing more, and is no reason to ask more of the others.
+    askers = Counter(item.question for item in items if item.passage or item.choices)
+    shared = {item for item in items if (item.passage or item.choices) and askers[item.question] > 1}
+    least = [_ALONE_IF_SHARED if item in shared else _ALONE for item in items]
     stands = first.sizes() >= np.array([*least, *[_ALONE] * len(passages)])
     standing = {text for text, does in zip(passages, stands[len(items) :], strict=True) if does}
     offerers = Counter(item.choices for item in items)
@@ -79,7 +81,7 @@ def build_index(questions: Sequence[Question]) -> tuple[Index, list[Target]]:
                 item.choices,
                 offerers[item.choices] >= _STOCK_ITEMS,
             )
-            if text != item.question or askers[text] == 1
+            if text != item.question or item not in shared
         )
     ]
     second = _Runs(wholes, first.stock_hashes)

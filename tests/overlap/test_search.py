@@ -113,6 +113,13 @@ def test_a_short_question_counts_with_its_options_and_a_passage_for_all_its_ques
     assert not any(1 in target.owners for target in build_index(questions)[1])
 
 
+def test_a_question_that_is_asked_with_and_without_options_is_found_for_both(search):
+    once, twice = noise(20, 1), noise(20, 2)
+    questions = [asked(once), asked(once, choices=())]
+    questions += [asked(twice, choices=own) for own in ((), OPTIONS, ("베", "삼", "모시"))]
+    assert flagged(search(f"{once}\n{twice}", questions)) == [0, 1, 2]
+
+
 def test_options_that_many_items_share_make_no_short_question_recognizable():
     texts = ["값이 너무 비싸요", *(noise(15, n) for n in range(4))]
     assert recognizable(build_index([asked(text, choices=("부정", "긍정")) for text in texts])[1]) == {
