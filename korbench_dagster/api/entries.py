@@ -4,6 +4,7 @@ import glob
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain, count
@@ -38,22 +39,26 @@ class Entries:
     written: Document
     added: Evaluations
     notes: list[str] = field(default_factory=list)  # what was decided on the user's behalf
+    outgrown: set[str] = field(default_factory=set)  # trials whose names a run on more items has taken
 
     def add_model(self, source: Source, settings: Entry, name: str | None = None) -> str:
         """An entry that is given a `name` replaces the one of that name, with its cells."""
-        given = _plain(source) if isinstance(source, Mapping) else {"model": os.fspath(source)}
+        given = _set(source) if isinstance(source, Mapping) else {"model": os.fspath(source)}
+        settings = _set(settings)
         own_name, text = given.pop("name", None), str(given.get("model") or given.get("path") or "")
         name, own = name or own_name, compose_hangul(text).partition("@")[0]
+        if not isinstance(name, str | None):
+            raise KorbenchError(f"A model's name is a text. Put {name!r} in quotes.")
         is_new_source = isinstance(source, Mapping) or {"base_url", "preset"} & settings.keys()
         if not is_new_source and (known := self._model_called(own, text)) is not None:
             if not settings and name in (None, own):
                 return compose_hangul(text)
             if "@" in text:
                 raise KorbenchError(f"To give {text} another name or other settings, name its folder.")
-            entry, names = known | self._with_paths(_plain(settings)), [own]
+            entry, names = known | self._with_paths(settings), [own]
             entry.pop("evaluate", None)
         else:
-            entry = self._model_entry(given | _plain(settings))
+            entry = self._model_entry(given | settings)
             names = _names_for_model(text or str(entry["backend"]))
         read_model(name or names[0], entry)
         name = self._name_for_model(entry, names) if name is None else compose_hangul(name)
@@ -63,7 +68,8 @@ class Entries:
             return name
         before = self.added.models.get(name)
         if before and _essence(before) != _essence(entry):
-            self.added.cells.pop(name, None)
+            for own in [own for own in self.added.cells if own.partition("@")[0] == name]:
+                del self.added.cells[own]
         elif before:  # Its key's name and its cap on spending stay, and so does its place on the leaderboard.
             kept = {key: value for key, value in before.items() if key in _LASTING}
             entry = kept | {key: value for key, value in entry.items() if key != "evaluate" or key in before}
@@ -111,6 +117,8 @@ class Entries:
         if given["backend"] in ("openai", "baseline", "loaded"):
             return given
         if text and not (_exists(text) or glob.has_magic(text) or _HUB_NAME.fullmatch(text)):
+            if "pretrained=" in text:
+                raise KorbenchError("Give the model without `pretrained=`, and its settings as flags.")
             raise KorbenchError(f"There is no {text}, and it is not a Hub name such as org/model.")
         return self._with_paths(given)
 
@@ -147,7 +155,8 @@ class Entries:
             else:
                 names = {*types, *BUILT_IN, *self.written.benchmarks, *self.added.benchmarks}
                 names |= {*self.written.suites, *self.added.suites}
-                raise KorbenchError(f"'{text}' is neither a benchmark nor a file. {suggest(text, names)}")
+                hint = _subset_hint(text, types) + suggest(text, names)
+                raise KorbenchError(f"'{text}' is neither a benchmark nor a file. {hint}")
         name, path = given.pop("name", None), given.get("path")
         if path is not None and not _exists(path):
             raise KorbenchError(f"There is no {path}. Correct the path; it is relative to {Path.cwd()}.")
@@ -202,10 +211,15 @@ class Entries:
             *[f"{usual}_limit{wanted.limit}" if wanted.limit else f"{usual}_whole"] * is_other_limit,
         ]
         name = usual if is_outgrown else _unused(names, "_", taken, lambda own: own.lower().replace("-", "_"))
+        if is_outgrown:
+            self.outgrown.add(name)
         if name != usual:
             self.notes.append(f"This benchmark is called {name}, since {usual} has other items or settings.")
         self.added.benchmarks[name] = entry
         return name
+
+    def judge_of(self, benchmark: str) -> Any:
+        return self._known(benchmark).get("judge")
 
     def _known(self, benchmark: str) -> Entry:
         return {"type": benchmark} | ((self.added.benchmarks | self.written.benchmarks)[benchmark] or {})
@@ -236,12 +250,33 @@ def _exists(text: str) -> bool:
     return bool(text) and os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111 (These never raise.)
 
 
+def _subset_hint(text: str, types: Iterable[str]) -> str:
+    """lm_eval names a subset as a task of its own, such as kobest_boolq."""
+    kind = max((kind for kind in types if text.startswith(f"{kind}_")), key=len, default=None)
+    return f"For a part of {kind}, name {kind} and add --benchmark-set 'subsets=[NAME]'. " if kind else ""
+
+
+def _set(settings: Mapping[str, Any]) -> Entry:
+    """A script's `base_url=None` must not send a checkpoint's questions to a provider."""
+    kinds = ("backend", "base_url", "preset")
+    return {key: own for key, own in _plain(settings).items() if own is not None or key not in kinds}
+
+
 def _plain(settings: Mapping[str, Any]) -> Entry:
     try:
-        entry: Entry = json.loads(json.dumps(dict(settings), default=os.fspath))
+        entry: Entry = json.loads(json.dumps(dict(settings), default=_as_in_yaml))
     except TypeError as error:
         raise KorbenchError(f"A setting must be a text, number, path, list or mapping: {error}.") from None
     return entry
+
+
+def _as_in_yaml(value: Any) -> Any:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.dtype | torch.device):
+        return str(value).removeprefix("torch.")
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
 
 
 def _names_for_model(text: str) -> list[str]:

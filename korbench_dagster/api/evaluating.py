@@ -2,9 +2,10 @@
 
 import inspect
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,11 @@ from filelock import FileLock
 from korbench_dagster.api.entries import Entries, Source
 from korbench_dagster.api.process_state import left_as_it_was
 from korbench_dagster.api.reporter import LineReporter, Reporter
-from korbench_dagster.api.results import Results
-from korbench_dagster.core.errors import KorbenchError
+from korbench_dagster.api.results import Results, listed
+from korbench_dagster.core.errors import KorbenchError, explain
 from korbench_dagster.core.files import write_atomically
 from korbench_dagster.demo import IGNORED
+from korbench_dagster.pipeline.estimate import Estimator
 from korbench_dagster.pipeline.plan import Planner
 from korbench_dagster.project import RESULTS_FOLDER, Cell, Project, root_named
 from korbench_dagster.project.config import CONFIG_NAME, config_of, read_document
@@ -47,6 +49,8 @@ def evaluate(
     name: str | None = None,
     shots: int | Sequence[int] | None = None,
     limit: int | None = None,
+    repeats: int | None = None,
+    protocol: str | None = None,
     benchmark_settings: Mapping[str, Any] | None = None,
     judge: Source | None = None,
     suite: str | None = None,
@@ -61,12 +65,15 @@ def evaluate(
         model: A Hub name, a folder, a glob of folders, a name in the project, a model's settings as a
             mapping, or a loaded transformers model. That is known by its weights, and is not changed.
         benchmarks: Names of benchmarks or suites, files, folders, `type=path`, or mappings of settings.
+            A text may hold several, with commas between.
         tokenizer: A tokenizer, or its name or folder. By default it is the model's own.
         project: The folder for the results. By default it is `$KORBENCH_PROJECT`, else `korbench-results`.
         name: What to call the model. Results that have this name already are replaced.
         shots: One count of examples, or several.
         limit: Asks only the first items of each subset.
-        benchmark_settings: Settings for every benchmark, such as `{"repeats": 4}`.
+        repeats: How many replies to sample for each item.
+        protocol: How options are scored: `label`, `option_text` or `generate`.
+        benchmark_settings: Any other settings for every benchmark, such as `{"prompt": "cot"}`.
         judge: The model that grades the benchmarks that need one.
         suite: Keeps these benchmarks as a suite of this name, for `korbench export --suite`.
         track: `mlflow`, `wandb` or `tensorboard`, to send the scores there too.
@@ -86,12 +93,14 @@ def evaluate(
             settings["tokenizer"] = _tokenizer_folder(tokenizer, root)
         with editing(root) as entries:
             entry = entries.add_model(model, settings, name)
+            earlier = {(own, n) for own, counts in entries.added.cells.get(entry, {}).items() for n in counts}
             asked = add_cells(
-                entries, entry, benchmarks, shots, limit, benchmark_settings, judge, suite, track
+                *(entries, entry, benchmarks, shots, limit, repeats, protocol),
+                *(benchmark_settings, judge, suite, track),
             )
         for note in entries.notes:
             reporter.log(note)
-        return _run(root, entry, asked, reporter, track)
+        return _run(root, entry, asked, earlier, reporter, track)
 
 
 def add_cells(
@@ -100,18 +109,22 @@ def add_cells(
     benchmarks: Source | Sequence[Source],
     shots: int | Sequence[int] | None = None,
     limit: int | None = None,
+    repeats: int | None = None,
+    protocol: str | None = None,
     benchmark_settings: Mapping[str, Any] | None = None,
     judge: Source | None = None,
     suite: str | None = None,
     track: str | Sequence[str] = (),
 ) -> list[tuple[str, int]]:
     """Checks these arguments of `evaluate`, and returns each benchmark and shot count that they ask for."""
-    sources = [benchmarks] if isinstance(benchmarks, str | os.PathLike | Mapping) else list(benchmarks)
+    sources = [part for source in listed(benchmarks) for part in _sources_in(source)]
     if not sources:
         raise KorbenchError("Name at least one benchmark. `korbench benchmarks` lists them.")
-    read_trackers(dict.fromkeys([track] if isinstance(track, str) else track))
-    common = dict(benchmark_settings or {}) | ({} if limit is None else {"limit": limit})
-    counts = [shots] if isinstance(shots, int) else list(shots or ())
+    read_trackers(dict.fromkeys(listed(track)))
+    usual_settings = {"limit": limit, "repeats": repeats, "protocol": protocol}
+    common = dict(benchmark_settings or {})
+    common |= {key: value for key, value in usual_settings.items() if value is not None}
+    counts = list(map(_shot_count, listed(shots)))
     grader = entries.add_model(*_as_judge(judge, entries)) if judge else None
     asked = [
         (benchmark, count)
@@ -120,6 +133,8 @@ def add_cells(
         for count in counts or usual
     ]
     asked = list(dict.fromkeys(asked))
+    if grader and not any(entries.judge_of(benchmark) for benchmark, _ in asked):
+        entries.notes.append(f"None of these benchmarks needs the judge {grader}.")
     _record(entries, model, asked)
     if suite is not None:
         _record_suite(entries, compose_hangul(suite), asked)
@@ -132,8 +147,23 @@ def add_cells(
     return asked
 
 
+def _sources_in(source: Any) -> list[Source]:
+    if not isinstance(source, str | os.PathLike | Mapping):
+        raise KorbenchError(f"A benchmark is a name, a file or a mapping of settings, and not {source!r}.")
+    # A file's name may hold a comma.
+    if not isinstance(source, str) or any(map(os.path.exists, (source, source.partition("=")[2]))):
+        return [source]
+    return [part.strip() for part in source.split(",") if part.strip()]
+
+
+def _shot_count(count: Any) -> int:
+    if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < 0:
+        raise KorbenchError(f"shots must be a count from 0 up, not {count!r}.")
+    return int(count)
+
+
 def refuse_settings_of_loading(settings: Entry) -> None:
-    for key in settings.keys() & _FIXED_BY_LOADING:
+    for key in (key for key in _FIXED_BY_LOADING if settings.get(key) is not None):
         raise KorbenchError(f"A loaded model is evaluated as it is, where it is. Leave out `{key}`.")
 
 
@@ -145,7 +175,10 @@ def editing(root: Path) -> Iterator[Entries]:
     """Nothing is written unless the block succeeds and leaves a valid project."""
     is_new, state = not root.exists(), root / STATE_FOLDER
     lock = state / "locks" / "evaluations.lock"
-    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise KorbenchError(f"The results cannot be kept in {root}. {explain(error)}") from None
     try:
         with FileLock(lock):
             entries = Entries(root, read_document(root), read_evaluations(root))
@@ -181,7 +214,7 @@ def _loaded(model: Any, tokenizer: Any, settings: Entry, reporter: Reporter) -> 
             "model": Path(borrowed.name).name or borrowed.kind,
             "dtype": borrowed.dtype,
         }
-        yield own | digests | settings
+        yield own | digests | {key: value for key, value in settings.items() if key not in _FIXED_BY_LOADING}
 
 
 def _tokenizer_folder(tokenizer: Any, root: Path) -> str:
@@ -208,10 +241,11 @@ def _record(entries: Entries, model: str, asked: Sequence[tuple[str, int]]) -> N
     if (written.models.get(model.partition("@")[0]) or {}).get("evaluate") is False:
         raise KorbenchError(f"{CONFIG_NAME} sets `evaluate: false` for {model}. Remove that to evaluate it.")
     added.models.get(model, {}).pop("evaluate", None)
-    if bad := [
-        count for _, count in asked if isinstance(count, bool) or not isinstance(count, int) or count < 0
-    ]:
-        raise KorbenchError(f"shots must be a count from 0 up, not {bad[0]!r}.")
+    for benchmark in sorted(entries.outgrown):
+        # Or the next `korbench run` would ask every item at the trial's other shots too.
+        for count in added.cells.get(model, {}).pop(benchmark, ()):
+            if (benchmark, count) not in asked:
+                entries.notes.append(f"The {count}-shot trial of {benchmark} is dropped.")
     usual = config_of(written, replace(added, cells={}), entries.root).grid.get(model.partition("@")[0], {})
     for benchmark, count in asked:
         if count not in usual.get(benchmark, ()):
@@ -227,7 +261,12 @@ def _record_suite(entries: Entries, name: str, asked: Sequence[tuple[str, int]])
 
 
 def _run(
-    root: Path, model: str, asked: Sequence[tuple[str, int]], reporter: Reporter, track: str | Sequence[str]
+    root: Path,
+    model: str,
+    asked: Sequence[tuple[str, int]],
+    earlier: Collection[tuple[str, int]],
+    reporter: Reporter,
+    track: str | Sequence[str],
 ) -> Results:
     try:
         project = Project(root)
@@ -241,12 +280,14 @@ def _run(
         if not (summary.evaluated or summary.fresh or summary.waiting):
             raise KorbenchError(f"Nothing was evaluated: {Planner(project).cell(cells[0]).reason}.")
     except KorbenchError:
-        _forget_what_never_began(root, model, asked)
+        _forget_what_never_began(root, model, asked, earlier)
         raise
     return results
 
 
-def _forget_what_never_began(root: Path, model: str, asked: Sequence[tuple[str, int]]) -> None:
+def _forget_what_never_began(
+    root: Path, model: str, asked: Sequence[tuple[str, int]], earlier: Collection[tuple[str, int]]
+) -> None:
     """Or a mistyped name would fail every later `korbench run`."""
     with suppress(KorbenchError), editing(root) as entries:
         added, begun = entries.added, set()
@@ -255,7 +296,9 @@ def _forget_what_never_began(root: Path, model: str, asked: Sequence[tuple[str, 
             begun = {
                 (cell.benchmark, cell.shots)
                 for cell in project.cells()
-                if model in (cell.model, cell.model.partition("@")[0]) and _has_begun(project, cell)
+                if model in (cell.model, cell.model.partition("@")[0])
+                and cell[1:] in asked
+                and _has_begun(project, cell, is_new=cell[1:] not in earlier)
             }
         own = added.cells.get(model, {})
         for benchmark, count in set(asked) - begun:
@@ -270,12 +313,15 @@ def _forget_what_never_began(root: Path, model: str, asked: Sequence[tuple[str, 
                 added.models.pop(model, None)
 
 
-def _has_begun(project: Project, cell: Cell) -> bool:
+def _has_begun(project: Project, cell: Cell, *, is_new: bool) -> bool:
     """Whether it has a result, or its items and some responses, which `gc` must not take for leftovers."""
     store = project.store
     if store.record_path(cell.key("predictions")).exists():
         return True
     with suppress(KorbenchError, OSError):
+        planner = Planner(project)
+        if is_new and Estimator(planner).of(planner.cell(cell)).problem:  # It cannot be asked at all.
+            return False
         caches = (
             store.cache_folder / project.cache_name(cell.model, kind) for kind in ("likelihood", "generate")
         )

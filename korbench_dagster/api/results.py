@@ -1,11 +1,12 @@
 """A project's results, for programs and notebooks. The commands print what these methods return."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 
@@ -16,8 +17,7 @@ from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.pipeline.plan import CellPlan, Planner
 from korbench_dagster.project import Cell, Project, find_root
 from korbench_dagster.project.config import require_project
-from korbench_dagster.project.filters import cells_named, model_named
-from korbench_dagster.readers import compose_hangul
+from korbench_dagster.project.filters import benchmark_named, cells_named, model_named
 from korbench_dagster.results import comparison, gate
 from korbench_dagster.results.board import Leaderboard
 from korbench_dagster.results.display import Panel, Shown
@@ -25,9 +25,10 @@ from korbench_dagster.results.pairs import FLIP_TABLES
 from korbench_dagster.warehouse.database import users_query, with_overlaps_quoted
 
 if TYPE_CHECKING:
+    from korbench_dagster.api.overlap import OverlapSummary
     from korbench_dagster.api.running import RunSummary
+    from korbench_dagster.sharing.importing import ImportSummary
 
-T = TypeVar("T", str, int)
 Names = str | Sequence[str]
 Counts = int | Sequence[int]
 Model = str | os.PathLike[str]
@@ -125,7 +126,7 @@ class Results(Shown):
             project = Project(self.root)
             cells = self._selected(project, models, benchmarks, shots)
             is_all = shots == () and not (self._cells or models or benchmarks)
-            summary = running.run(project, cells, self._reporter, every_draft=is_all, track=_listed(track))
+            summary = running.run(project, cells, self._reporter, every_draft=is_all, track=listed(track))
             self.last_run = summary
         if not summary.succeeded:
             problems = [f"{cell}: {why}" for cell, why in summary.failures.items()]
@@ -146,7 +147,30 @@ class Results(Shown):
         from korbench_dagster.api.watching import watch
 
         select = partial(self._selected, models=models, benchmarks=benchmarks, shots=shots)
-        return watch(self.root, select, self._reporter, interval, _listed(track))
+        return watch(self.root, select, self._reporter, interval, listed(track))
+
+    def import_responses(self, source: str | os.PathLike[str]) -> "ImportSummary":
+        """Takes in a project's or a bundle's responses, where the model and the request are the same."""
+        from korbench_dagster.sharing.importing import import_responses
+
+        with left_as_it_was():
+            return import_responses(self._project(), Path(source))
+
+    def overlap(
+        self,
+        corpus: Model | Sequence[Model] = (),
+        *,
+        workers: int | None = None,
+        progress: Callable[[int, int], None] = lambda done, total: None,
+    ) -> "OverlapSummary":
+        """Finds the items that a training corpus holds, and fills the table `overlaps`.
+
+        `corpus` has globs, files or folders, and is by default the last one. `progress` is told bytes.
+        """
+        from korbench_dagster.api.overlap import find_overlaps
+
+        with left_as_it_was():
+            return find_overlaps(Project(self.root), listed(corpus), workers, progress)
 
     def panels(self) -> Iterator[Panel]:
         return self.leaderboard().panels()
@@ -166,7 +190,7 @@ class Results(Shown):
         return Project(self.root, pin=False)
 
     def _selected(self, project: Project, models: Names, benchmarks: Names, shots: Counts) -> list[Cell]:
-        filters = _listed(models), _listed(benchmarks), _listed(shots)
+        filters = listed(models), listed(benchmarks), listed(shots)
         cells = cells_named(project, *filters)
         return cells if not self._cells or any(filters) else [cell for cell in cells if cell in self._cells]
 
@@ -182,8 +206,11 @@ def open(
     return Results(root, reporter=reporter or LineReporter(quiet=quiet))
 
 
-def _listed(given: T | Sequence[T]) -> list[T]:
-    return [given] if isinstance(given, str | int) else list(given or ())
+def listed(given: Any) -> list[Any]:
+    """None, one or several."""
+    if isinstance(given, Iterable) and not isinstance(given, str | Mapping):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def _pairs(
@@ -196,8 +223,12 @@ def _pairs(
         raise KorbenchError(
             "Name two different models. The table shot_effects compares a model's shot counts."
         )
-    named, counts = list(map(compose_hangul, _listed(benchmarks))), _listed(shots)
-    places = {cell[1:] for cell in cells_named(project, names, named, counts)}
+    named, counts = [benchmark_named(project, name) for name in listed(benchmarks)], listed(shots)
+    cells = cells_named(project, names, named, counts)
+    places = {cell[1:] for cell in cells}
+    if not named:
+        shared = {at for at in places if all((name, *at) in cells for name in names)}
+        places -= {at for at in places - shared if any(_is_trial_of(project, at, whole) for whole in shared)}
     # What is asked for by name must be there, whether or not some other model has it.
     for name in named:
         if name in project.config.suites:
@@ -210,3 +241,15 @@ def _pairs(
         places |= {(benchmark, count) for benchmark, _ in places}
     plans = [(planner.cell(Cell(names[0], *at)), planner.cell(Cell(names[1], *at))) for at in sorted(places)]
     return names, plans
+
+
+def _is_trial_of(project: Project, trial: tuple[str, int], whole: tuple[str, int]) -> bool:
+    """Whether it is only the first items of the other, whose test then covers it."""
+    few, more = (project.benchmarks[name] for name, _ in (trial, whole))
+    return (
+        trial[1] == whole[1]
+        and type(few) is type(more)
+        and few.settings.limit is not None
+        and (more.settings.limit is None or more.settings.limit > few.settings.limit)
+        and replace(few.settings, limit=more.settings.limit) == more.settings
+    )

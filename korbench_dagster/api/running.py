@@ -24,12 +24,12 @@ _MOST_CHECKS_SHOWN = 2  # of one benchmark's data
 
 @dataclass
 class RunSummary:
-    publication: Publication
+    publication: Publication = field(repr=False)
     evaluated: list[Cell]
     fresh: list[Cell]
     failures: dict[Cell, str]
     ledger: Ledger
-    leaderboard: Leaderboard  # of the cells that were asked for
+    leaderboard: Leaderboard = field(repr=False)  # of the cells that were asked for
     warnings: dict[str, list[str]]  # about them, by check
     drafted: list[str] = field(default_factory=list)
     waiting: list[Cell] = field(default_factory=list)  # for a review, or for a survey's answers

@@ -1,5 +1,6 @@
 """What the commands share. Heavy imports wait inside functions, so that --help is instant."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,6 +12,13 @@ if TYPE_CHECKING:
     from korbench_dagster.api.results import Results
     from korbench_dagster.project import Cell, Project
 
+
+def _split(texts: list[str] | None) -> list[str] | None:
+    """As `eval` does. A file's name may hold a comma."""
+    groups = ([text] if os.path.exists(text) else text.split(",") for text in texts or ())  # noqa: PTH110
+    return [part.strip() for group in groups for part in group] or None
+
+
 ProjectOption = Annotated[
     Path | None,
     typer.Option(
@@ -19,7 +27,10 @@ ProjectOption = Annotated[
 ]
 ModelOption = Annotated[list[str] | None, typer.Option("--model", "-m", help="Only this model. Repeatable.")]
 BenchmarkOption = Annotated[
-    list[str] | None, typer.Option("--benchmark", "-b", help="Only this benchmark or suite. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        "--benchmark", "-b", callback=_split, help="Only these benchmarks or suites, with commas between."
+    ),
 ]
 ShotsOption = Annotated[
     list[int] | None, typer.Option("--shots", "-s", help="Only this shot count. Repeatable.")

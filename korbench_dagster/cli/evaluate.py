@@ -4,11 +4,43 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from korbench_dagster.cli.common import QuietOption, TextOrJsonOption, TrackOption, VerboseOption
 from korbench_dagster.cli.run import running, show_run
 from korbench_dagster.cli.terminal import note
 from korbench_dagster.core.errors import KorbenchError
+
+_FOR_LM_EVAL_S = {
+    "--model": "the model itself, as in `korbench eval org/model -b haerae`",
+    "--model_args": "the model itself, and flags such as --dtype or --set KEY=VALUE",
+    "--tasks": "-b",
+    "--num_fewshot": "--shots",
+    "--apply_chat_template": "--chat-template",
+    "--system_instruction": "--system-prompt",
+    "--gen_kwargs": "--temperature, --top-p and --max-tokens",
+    "--output_path": "--project",
+    "--include_path": "-b with the file",
+    "--wandb_args": "--track wandb",
+    **dict.fromkeys(("--log_samples", "--use_cache"), "nothing, since every reply is kept"),
+}
+
+
+class EvalCommand(TyperCommand):
+    """Explains the slips of those who come from lm_eval, and an unquoted glob."""
+
+    allow_extra_args = True
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for flag in (word.partition("=")[0] for word in args if word.startswith("--")):
+            if ours := _FOR_LM_EVAL_S.get("--" + flag[2:].replace("-", "_")):
+                ctx.fail(f"In place of lm_eval's {flag}, give {ours}.")
+        if extra := super().parse_args(ctx, args):
+            ctx.fail(
+                f"It takes one model, and {extra[0]} is a second. Put a glob in quotes, as in "
+                "'runs/checkpoint-*', and commas between benchmarks."
+            )
+        return extra
 
 
 def _option(text: str, *names: str, metavar: str | None = None) -> Any:
@@ -111,18 +143,21 @@ def evaluate(
         raise KorbenchError(
             f"--set takes a setting of the model, and '{key}' is none. See `korbench eval --help`."
         )
-    common = {key: given[key] for key in ("repeats", "protocol") if given[key] is not None}
+    if judge_base_url and not judge:
+        raise KorbenchError("--judge-base-url needs --judge, with the server's name for the model.")
     with running(quiet=quiet, verbose=verbose) as display:
         try:
             results = evaluating.evaluate(
                 model,
-                [part for text in benchmark for part in ([text] if _is_a_path(text) else _parts(text))],
+                benchmark,
                 tokenizer=own_tokenizer,
                 project=project,
                 name=name,
                 shots=[_count(part) for text in shots or () for part in _parts(text)],
                 limit=limit,
-                benchmark_settings=common | _assignments("--benchmark-set", benchmark_setting),
+                repeats=repeats,
+                protocol=protocol,
+                benchmark_settings=_assignments("--benchmark-set", benchmark_setting),
                 judge={"model": judge, "base_url": judge_base_url} if judge and judge_base_url else judge,
                 suite=suite,
                 track=track or (),
@@ -154,11 +189,6 @@ _MODEL_SETTINGS = (
     *("gpus", "batch_size", "max_length", "max_tokens", "temperature", "top_p", "top_k", "seed"),
     *("system_prompt", "chat_template", "thinking"),
 )
-
-
-def _is_a_path(text: str) -> bool:
-    """A file's name may hold a comma."""
-    return len(text) < 255 and Path(text).exists()
 
 
 def _parts(text: str) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from korbench_dagster.cli.common import ProjectOption, open_project
+from korbench_dagster.cli.common import ProjectOption, results_in
 from korbench_dagster.cli.terminal import say
 
 _LISTED_CELLS = 10
@@ -21,9 +21,7 @@ def import_(
     project: ProjectOption = None,
 ) -> None:
     """Take in responses made in another project, where the model and the request are the same."""
-    from korbench_dagster.sharing.importing import import_responses
-
-    summary = import_responses(open_project(project), source)
+    summary = results_in(project).import_responses(source)
     say(f"Took {_responses(sum(summary.taken.values()))} from {summary.origin}.")
     for models, count in summary.taken.items():
         say(f"  {models}: {count:,}")

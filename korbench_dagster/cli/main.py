@@ -33,7 +33,7 @@ from korbench_dagster.core.errors import KorbenchError, explain
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command("eval")(evaluate.evaluate)
+app.command("eval", cls=evaluate.EvalCommand)(evaluate.evaluate)
 for command in (
     init.init,
     benchmarks.benchmarks,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.filesize import decimal
 
-from korbench_dagster.cli.common import ProjectOption, open_project
+from korbench_dagster.cli.common import ProjectOption, results_in
 from korbench_dagster.cli.terminal import complain, note, print_table, say, warn
 
 if TYPE_CHECKING:
@@ -30,8 +30,6 @@ def overlap(
     project: ProjectOption = None,
 ) -> None:
     """Find the items that a training corpus holds, and score each model on the others."""
-    from korbench_dagster.api.overlap import find_overlaps
-
     said_at = time.monotonic()
 
     def progress(done: int, total: int) -> None:
@@ -40,8 +38,8 @@ def overlap(
             said_at = time.monotonic()
             note(f"Scanned {decimal(done)} of {decimal(total)}.")
 
-    summary = find_overlaps(
-        open_project(project, pin=True), [*(corpus or ()), *(more or ())], workers, progress
+    summary = results_in(project).overlap(
+        [*(corpus or ()), *(more or ())], workers=workers, progress=progress
     )
     scan = summary.scan
     before = scan.files - scan.scanned - len(scan.unreadable)

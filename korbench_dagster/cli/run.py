@@ -1,5 +1,7 @@
 """korbench run"""
 
+import ctypes
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -69,11 +71,34 @@ def running(*, quiet: bool, verbose: bool) -> Iterator["Display"]:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        with closing(Display(quiet=quiet, verbose=verbose)) as display, redirect_stdout(sys.stderr):
+        with (
+            _standard_output_set_aside(),
+            closing(Display(quiet=quiet, verbose=verbose)) as display,
+            redirect_stdout(sys.stderr),
+        ):
             yield display
     except KeyboardInterrupt:
         note("Interrupted. Finished work is kept, and the same command resumes.")
         raise typer.Exit(130) from None
+
+
+@contextmanager
+def _standard_output_set_aside() -> Iterator[None]:
+    """`sys.stdout` still leads there. Compiled code and child processes write to standard error instead."""
+    if sys.stdout is None or sys.stderr is None or sys.stdout is not sys.__stdout__:
+        yield
+        return
+    original = sys.stdout
+    original.flush()
+    with os.fdopen(os.dup(1), "w", buffering=1, encoding=original.encoding, errors=original.errors) as aside:
+        os.dup2(2, 1)
+        try:
+            with redirect_stdout(aside):
+                yield
+        finally:
+            original.flush()
+            ctypes.CDLL(None).fflush(None)  # C's own buffer would be written at the exit.
+            os.dup2(aside.fileno(), 1)
 
 
 def show_run(summary: "RunSummary", output_format: str, *, quiet: bool) -> None:

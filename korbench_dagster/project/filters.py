@@ -13,7 +13,8 @@ def cells_named(
     project: Project, models: Sequence[str] = (), benchmarks: Sequence[str] = (), shots: Sequence[int] = ()
 ) -> list[Cell]:
     """A glob's own name selects all of its checkpoints, and a suite's name all of its members."""
-    models, benchmarks = list(map(compose_hangul, models)), list(map(compose_hangul, benchmarks))
+    models = list(map(compose_hangul, models))
+    benchmarks = [benchmark_named(project, name) for name in benchmarks]
     suites = project.config.suites
     members = {member for name in benchmarks for member in suites.get(name, ())}
     named = [name for name in benchmarks if name not in suites]
@@ -43,6 +44,22 @@ def cells_named(
         and (not benchmarks or cell.benchmark in named or (cell.benchmark, cell.shots) in members)
         and (not shots or cell.shots in shots)
     ]
+
+
+def benchmark_named(project: Project, given: str | os.PathLike[str]) -> str:
+    """A benchmark or suite by its name, or by the file that it reads. Any other text is left as it is."""
+    text = compose_hangul(os.fspath(given))
+    if text in project.benchmarks or text in project.config.suites:
+        return text
+    found = [
+        name
+        for name, benchmark in project.benchmarks.items()
+        if (path := getattr(benchmark.settings, "path", None))
+        and project.workspace.resolve(path).resolve() == Path(given).expanduser().resolve()
+    ]
+    if len(found) > 1:
+        raise KorbenchError(f"'{text}' can mean {', '.join(found[:20])}. Name one of those.")
+    return found[0] if found else text
 
 
 def model_named(project: Project, given: str | os.PathLike[str]) -> str:

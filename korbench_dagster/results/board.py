@@ -1,7 +1,7 @@
 """The leaderboard as people read it: models against benchmarks, with every mark."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any, overload
 
 from korbench_dagster.results.display import Panel, Shown
@@ -62,8 +62,9 @@ def _ranking(rows: Sequence[Row]) -> Panel:
     first = rows[0]
     title = [first["benchmark"], f"{first['shots']}-shot", f"protocol {first['protocol']}"]
     lines = []
-    for row in rows:
-        tie = ["not told apart from the next"] * bool(row["tied_with_next"])
+    for row, below in zip_longest(rows, rows[1:]):
+        # The row below is not the table's next where models are left out.
+        tie = ["not told apart from the next"] * bool(below and below["model"] in (row["tied_with"] or ()))
         lines.append(
             [row["rank"], row["model"], *_score(row, [*notes_of(row), *_own_setting(row, first), *tie])]
         )

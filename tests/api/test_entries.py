@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 from korbench_dagster.api.entries import Entries
 from korbench_dagster.api.evaluating import add_cells
@@ -46,6 +48,8 @@ def added(entries, source, model="m", judge=None, **settings):
         ("qwen3:8b", {"base_url": URL}, "qwen3-8b", {"model": "qwen3:8b"}),
         ("exam.csv", {"backend": "replay"}, "exam", {"path": "../exam.csv"}),
         ({"backend": "baseline", "name": "chance"}, {}, "chance", {"backend": "baseline"}),
+        ("org/m", {"base_url": None, "backend": None}, "m", {"backend": "transformers"}),
+        ("org/m", {"dtype": torch.float16, "seed": np.int64(3)}, "m", {"dtype": "float16", "seed": 3}),
         ("gpt", {"temperature": 1}, "gpt-2", {"model": "gpt-4o", "temperature": 1}),
     ],
 )
@@ -121,6 +125,7 @@ def test_a_trial_gives_way_to_the_whole_benchmark_only_where_nothing_is_lost(ent
     ("source", "words"),
     [
         ("haeare", "Did you mean 'haerae'"),
+        ("kobest_boolq", "name kobest and add --benchmark-set"),
         ("absent.csv", "neither a benchmark nor a file"),
         ("haerae=absent", "There is no absent"),
         ("multiple_choice", "multiple_choice=FILE"),
@@ -138,6 +143,34 @@ def test_a_hub_name_inherits_no_earlier_settings_and_a_replaced_model_no_cells(e
     add_cells(entries, entries.add_model({"model": "gpt2", "name": "a"}, {}, "candidate"), "haerae")
     add_cells(entries, entries.add_model("org/next", {}, "candidate"), "click", shots=0)
     assert entries.added.cells["candidate"] == {"click": [0]}
+
+
+def test_a_replaced_glob_leaves_no_cells_of_its_checkpoints(entries):
+    entries.add_model("runs/a/checkpoint-*", {})
+    add_cells(entries, entries.add_model("a@checkpoint-1", {}), "click")
+    entries.add_model("runs/b/checkpoint-*", {}, "a")
+    assert entries.added.cells == {}
+
+
+def test_arguments_come_as_a_notebook_has_them(entries):
+    model = entries.add_model("org/m", {})
+    asked = add_cells(entries, model, "click, exam.csv", np.arange(2), np.int64(3), repeats=2, track=None)
+    assert asked == [("click", 0), ("click", 1), ("exam", 0), ("exam", 1)]
+    assert entries.added.benchmarks["click"] == {"type": "click", "limit": 3, "repeats": 2}
+    for wrong in (None, [3]):
+        with pytest.raises(KorbenchError, match="benchmark"):
+            add_cells(entries, model, wrong)
+
+
+def test_the_whole_benchmark_does_not_inherit_the_shots_of_its_trial(entries):
+    model = entries.add_model("org/m", {})
+    add_cells(entries, model, "click", [0, 5], limit=3)
+    add_cells(entries, model, "click", 0, judge="gpt")
+    assert entries.added.cells == {"m": {"click": [0]}}
+    assert entries.notes == [
+        "None of these benchmarks needs the judge gpt.",
+        "The 5-shot trial of click is dropped.",
+    ]
 
 
 def test_a_model_that_also_judges_keeps_its_key_its_cap_and_its_results(entries):

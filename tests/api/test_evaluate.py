@@ -1,6 +1,8 @@
 import asyncio
 import gc
 import json
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -75,6 +77,7 @@ def test_a_failure_raises_keeps_the_rest_and_a_slip_leaves_nothing_behind(here, 
     ("arguments", "words"),
     [
         (["./absent", "-b", "exam.csv"], "There is no ./absent"),
+        (["org/m", "-b", "exam.csv", "--judge-base-url", "http://127.0.0.1:9"], "needs --judge"),
         (["org/m", "-b", "haeare"], "Did you mean 'haerae'?"),
         (["org/m", "-b", "exam.csv", "--dtype", "fp16"], "bfloat16"),
         (["org/m", "-b", "exam.csv", "--set", "max_new_tokens=5"], "Did you mean 'max_tokens'?"),
@@ -89,6 +92,37 @@ def test_a_wrong_argument_is_explained_and_makes_no_project(here, arguments, wor
     refused = command("eval", *arguments, "--format", "json", code=1)
     assert words in refused.stderr and refused.stdout == ""
     assert not (here / "korbench-results").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--model", "hf", "--tasks", "haerae"], "give the model itself"),
+        (["org/m", "-b", "haerae", "--num-fewshot=5"], "give --shots"),
+        (["runs/checkpoint-1", "runs/checkpoint-2", "-b", "haerae"], "Put a glob in quotes"),
+    ],
+)
+def test_a_line_meant_for_lm_eval_is_translated(here, arguments, words):
+    assert words in command("eval", *arguments, code=2).stderr
+
+
+def test_what_cannot_be_asked_does_not_fail_later_runs(here, server):
+    korbench.evaluate(api_model(server), "exam.csv", limit=1, quiet=True)
+    with pytest.raises(korbench.EvaluationError, match="50 shots"):
+        korbench.evaluate(api_model(server), "exam.csv", limit=1, shots=50, quiet=True)
+    assert [row["state"] for row in json.loads(command("status", "--format", "json").stdout)] == ["fresh"]
+
+
+def test_child_processes_and_compiled_code_stay_out_of_standard_output():
+    program = """if True:
+        import ctypes, os, sys
+        from korbench_dagster.cli.run import _standard_output_set_aside
+        with _standard_output_set_aside():
+            os.system("echo child"), ctypes.CDLL(None).puts(b"compiled"), print("during")
+        print("after")
+    """
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert (ran.stdout, ran.stderr) == ("during\nafter\n", "child\ncompiled\n")
 
 
 def test_having_nothing_to_evaluate_is_an_error(here, server):

@@ -90,6 +90,25 @@ def test_it_never_passes_or_fails_on_a_result_that_is_stale_missing_or_incomplet
     assert "give 0.01" in undecided("new", "--against", "old", "--margin", 1)
 
 
+def test_benchmarks_are_named_as_in_eval_and_one_model_s_trial_hides_no_verdict(project, monkeypatch):
+    monkeypatch.chdir(project.root)
+    line = ("gate", "new", "--against", "old", "--format", "json")
+    found = json.loads(project.korbench(*line, "-b", "easy,exam.csv", code=1).stdout)
+    assert [own["benchmark"] for own in found["benchmarks"]] == ["easy", "exam"]
+    trial = "{benchmarks: {f: {type: multiple_choice, path: exam.csv, limit: 3}}, cells: {new: {f: [%d]}}}"
+    project.write("korbench.eval.yaml", trial % 0)
+    assert json.loads(project.korbench(*line, code=1).stdout) == found
+    project.write("korbench.eval.yaml", trial % 1)  # No test covers that one.
+    project.korbench(*line, code=2)
+
+
+def test_a_tie_is_with_the_row_below_even_where_models_are_left_out(project):
+    results = korbench.open(project.root)
+    (row,) = results.leaderboard("old", "exam")
+    assert row["tied_with_next"] and "not told apart" not in repr(results.leaderboard("old", "exam"))
+    assert "not told apart" in repr(results.leaderboard(["old", row["next_model"]], "exam"))
+
+
 def test_the_leaderboard_has_models_against_benchmarks(project):
     write_replies(project, "other2", range(1))
     lines = project.korbench("leaderboard").stdout.splitlines()
