@@ -8,7 +8,7 @@ from typing import Literal
 
 from korbench_dagster.core.spreadsheets import CUT_NOTICE, as_cell_text
 from korbench_dagster.drafts.base import AnyDraft, DraftItem, Finding
-from korbench_dagster.drafts.verdicts import Verdict, code_of, tidy
+from korbench_dagster.drafts.verdicts import OWN_KEYS, Verdict, code_of, tidy
 from korbench_dagster.readers import column_key
 
 Status = Literal["drafted", "flagged", "accepted", "rejected"]
@@ -224,6 +224,8 @@ def _wish_of(draft: AnyDraft, item: DraftItem, verdict: Verdict, columns: Sequen
         if (cell := verdict.cells.get(column_key(name))) is not None
         and not _is_unchanged(cell, text, exactly=verdict.decision == "edit" and name in editable)
     )
+    if renamed := _renamed_columns(item, verdict, columns):
+        return _Wish(fault=f"has a sheet without the header {renamed[0]}, so an edit there could be missed")
     # This also catches a sheet of which only some columns were sorted.
     if fixed := [name for name, _ in changes if name not in editable]:
         return _Wish(fault=f"has changed {' and '.join(fixed)}, which cannot be edited")
@@ -232,6 +234,18 @@ def _wish_of(draft: AnyDraft, item: DraftItem, verdict: Verdict, columns: Sequen
     if verdict.decision == "edit" and not changes:
         return _Wish(fault="asks for an edit, but has changed no cell")
     return _Wish(changes=changes)
+
+
+def _renamed_columns(item: DraftItem, verdict: Verdict, columns: Sequence[str]) -> list[str]:
+    """The fields whose headers are gone, where an unknown column holds something else than their texts."""
+    known = OWN_KEYS | set(map(column_key, columns))
+    gone = {name: text for name, text in item.fields.items() if column_key(name) not in verdict.cells}
+    others = [cell for key, cell in verdict.cells.items() if cell and key not in known]
+    return [
+        name
+        for name, text in gone.items()
+        if others and text and not any(_is_unchanged(cell, text, exactly=False) for cell in others)
+    ]
 
 
 def _is_unchanged(cell: str, text: str, *, exactly: bool) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,7 @@ FOLDER = "reviews"
 OWN_COLUMNS = ("code", "item_id", "source", "flags", "earlier", "verdict", "reviewer", "note")
 Decision = Literal["accept", "edit", "reject"]
 _ALIASES = {"verdict": ("판정",), "reviewer": ("검토자", "검수자"), "note": ("notes", "비고", "메모")}
+OWN_KEYS = frozenset(map(column_key, chain(OWN_COLUMNS, *_ALIASES.values())))
 _SPELLINGS: Mapping[Decision, str] = {
     "accept": "accept accepted ok o ○ ◯ ⭕ y yes 승인 수락 채택 통과",
     "edit": "edit edited △ 수정",
@@ -81,7 +83,8 @@ def _read(path: Path, folder: Path, _content_hash: str) -> Sheet:
             name.stem, origins, [], f"{error} Restore the header, or move the file out of {FOLDER}/."
         )
     except KorbenchError as error:
-        return Sheet(name.stem, origins, [], str(error))
+        # A review has no such setting.
+        return Sheet(name.stem, origins, [], str(error).replace("Set `sheet`.", "Save each as its own file."))
 
 
 def _verdicts_in(table: Table, codes: Sequence[str | None], name: Path) -> Iterator[Verdict]:
@@ -98,7 +101,7 @@ def _verdicts_in(table: Table, codes: Sequence[str | None], name: Path) -> Itera
                 )
             continue
         cells = {header: _text_in(row, header, is_needed=bool(decision)) for header in table.headers}
-        fields = {header: text for header, text in cells.items() if header not in OWN_COLUMNS}
+        fields = {header: text for header, text in cells.items() if column_key(header) not in OWN_KEYS}
         if decision or not code.split("-")[2].startswith(_digest(_filled(fields), 8)):
             yield Verdict(
                 code,

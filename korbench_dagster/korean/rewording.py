@@ -40,11 +40,11 @@ def _sentence_in_level(sentence: str, level: Level) -> str:
             for part in own
             if level == "polite" or (part.tag, part.form) not in _HONORIFIC
         ]
-        if word[0] in endings and len(parts) > 1:
+        if endings & {word[0], word[0].lstrip("0123456789,.")} and len(parts) > 1:
             parts = _with_ending(parts, level)
         return word[0] if parts == _pairs(own) else joined(parts)
 
-    return re.sub(r"\w+", reworded, sentence)
+    return re.sub(r"(?:\d[,.](?=\d)|\w)+", reworded, sentence)
 
 
 def _pairs(found: list[Morpheme]) -> list[tuple[str, str]]:

@@ -124,12 +124,8 @@ def summary_of(standings: Sequence[Standing]) -> str:
     counts = [f"{statuses[s]} {s}" for s in ("accepted", "drafted", "flagged", "rejected") if s in statuses]
     remarks = {
         "Reviewers disagree on {}.": sum(own.is_disputed for own in standings),
-        "Edits to {} are not read, since their rows have no verdict.": sum(
-            bool(own.unread_edits) for own in standings
-        ),
-        "A flag has arisen on {} of the accepted since their review.": sum(
-            own.has_unseen_flag for own in standings
-        ),
+        "Edited with no verdict, and so not read: {}.": sum(bool(own.unread_edits) for own in standings),
+        "Accepted before a flag arose: {}.": sum(own.has_unseen_flag for own in standings),
     }
     return " ".join([f"{', '.join(counts)}.", *(text.format(n) for text, n in remarks.items() if n)])
 

@@ -212,7 +212,7 @@ def test_a_flag_that_arises_after_review_is_pointed_out(tmp_path):
     assert now["new"].findings and not (now["old"].findings or now["new"].remarks)
     fill(sheet, new={"flags": None})  # as on a sheet from before the other was written
     said = project.korbench("review", "exam").text
-    assert "2 accepted. A flag has arisen on 1" in said and "old: It nearly repeats new" in said
+    assert "2 accepted. Accepted before a flag arose: 1" in said and "old: It nearly repeats new" in said
 
 
 def test_a_written_question_keeps_its_row_when_more_are_asked_for(tmp_path):

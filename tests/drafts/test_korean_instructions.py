@@ -104,6 +104,7 @@ def test_numerals_are_spelt_as_they_are_parsed():
         ("노래가 아름답다. 이것은 책이다.", "polite", "노래가 아름다워요. 이것은 책입니다."),
         ("어디에 있습니까? 따뜻하게 입으세요.", "plain", "어디에 있어? 따뜻하게 입어."),
         ("저는 학생입니다.", "plain", "나는 학생이야."),
+        ("오늘은 1일이다. 값은 3,000원이다.", "polite", "오늘은 1일입니다. 값은 3,000원입니다."),
     ],
 )
 def test_speech_levels_are_converted(text, level, reworded):

@@ -148,10 +148,24 @@ def test_an_edit_without_a_verdict_is_pointed_out(project):
     assert (now["sun"].status, now["sun"].is_edited, now["legs"].rounds_passed) == ("accepted", False, 0)
     said = project.korbench("review", "ko").text
     assert "legs: Its row in reviews/ko-1-kim.xlsx is changed" in said and "no longer count" not in said
-    assert "Edits to 2 are not read" in stored_summary(Project(project.root), "ko")
+    assert "with no verdict, and so not read: 2" in stored_summary(Project(project.root), "ko")
     fill(kim, sun="edit")
     review(project, legs=MENDED)
     assert not any(own.unread_edits for own in standings(project).values())
+
+
+def test_an_edit_under_a_renamed_header_is_not_lost(project):
+    sheet = review(project, sun="accept", legs=MENDED | {"verdict": "accept"})
+    book = openpyxl.load_workbook(sheet)
+    book.active["D1"] = "번역문"
+    book.save(sheet)
+    now = standings(project)
+    assert (now["sun"].status, now["legs"].status) == ("accepted", "flagged")
+    assert "without the header question" in now["legs"].reasons[0]
+    book.copy_worksheet(book.active)
+    book.save(sheet)
+    with pytest.raises(KorbenchError, match="Save each as its own file"):
+        review_of(project)
 
 
 def test_a_damaged_sheet_holds_up_only_the_drafts_that_it_may_be_about(project):
