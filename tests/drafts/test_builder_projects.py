@@ -169,13 +169,14 @@ def test_no_answer_is_dropped_without_a_word(tmp_path, server):
     for _, lines, name, group, choices in people(project):
         header = ["participant", "age", "time of answering", former, *(line["text"] for line in lines)]
         tables.setdefault(group, [header]).append([name, group, "09:30", 5, *choices])
+    project.write("panel/Survey (Responses).csv", delimited(tables["old"]))
+    assert "If Survey (Responses).csv holds answers" in project.status()["gpt", "social", 0]["reason"]
     project.write("panel/responses.csv", delimited(tables["young"]))
     project.write("panel/responses/old.txt", delimited(tables["old"], "\t").encode("utf-16"))
     assert build(project).value("SELECT list(DISTINCT n_responses) FROM survey_questions") == [20]
     (left_out,) = project.sql("FROM errata WHERE kind = 'retired_question'")
     assert f"22 responses are not used, since the draft has no question '{former}'." in left_out.values()
     (tmp_path / "panel/responses/old.txt").rename(tmp_path / "panel/responses-2.txt")
-    project.write("panel/Survey (Responses).csv", delimited(tables["old"]))
     assert build(project).value("SELECT list(DISTINCT n_responses) FROM survey_questions") == [20]
     told = {row["kind"]: str(row) for row in project.sql("FROM errata")}
     assert "Survey (Responses).csv is not read" in told["unread_file"]

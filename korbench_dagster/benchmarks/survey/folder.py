@@ -16,7 +16,7 @@ _STEMS = {
 }
 _OPTIONAL = "participants"  # Their groups may be columns of the responses.
 _NUMBERED = re.compile(r"(?:responses|응답)\(?\d+\)?")
-_LIKE_ANSWERS = re.compile(r"response(?!sneeded)|answer|응답|답변|^form\d")
+_LIKE_ANSWERS = re.compile(r"response(?!sneeded)|answer|응답(?!자)|답변|^form\d")
 
 
 def locate(names: Collection[str], location: str, draft: str | None = None) -> dict[str, list[str]]:
@@ -36,7 +36,10 @@ def locate(names: Collection[str], location: str, draft: str | None = None) -> d
         if role == "responses" and (draft or not found):
             found += _forms(names)
             if draft and not found:
-                raise WaitingError(f"{location} has no responses.csv yet. Put the survey's answers there.")
+                fix = "Put the survey's answers there"
+                if others := passed_over(names, {}):
+                    fix = f"If {others[0]} holds answers, move it into responses/"
+                raise WaitingError(f"{location} has no responses.csv yet. {fix}.")
         if found:
             located[role] = found
         elif role != _OPTIONAL:
