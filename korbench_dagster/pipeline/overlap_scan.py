@@ -130,7 +130,7 @@ def corpus_files(project: Project, patterns: Sequence[str]) -> dict[str, Path]:
     """By the name that the tables show. A folder stands for all that is in it, but for hidden files."""
     if not patterns:
         raise KorbenchError("No corpus has been named yet. Name one, as in --corpus 'corpus/**/*.jsonl.gz'.")
-    root, files = project.root, {}
+    root, files = project.root, dict[str, Path]()
     for pattern in patterns:
         found = files_matching(root, pattern) | _by_name(root, _closed_folders(root, pattern))
         if not found:

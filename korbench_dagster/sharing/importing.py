@@ -11,7 +11,7 @@ from korbench_dagster.core.errors import KorbenchError
 from korbench_dagster.core.files import replacing
 from korbench_dagster.core.hashing import fingerprint
 from korbench_dagster.models.answering import cache_of, serves
-from korbench_dagster.models.cache import imported_log, line_of, response_of
+from korbench_dagster.models.cache import Entry, imported_log, line_of, response_of
 from korbench_dagster.models.keys import cache_name
 from korbench_dagster.pipeline.estimate import Estimator
 from korbench_dagster.pipeline.plan import Planner
@@ -148,9 +148,9 @@ def _copy(project: Project, matches: Sequence[Match], origin: str, log: _Log) ->
                     fates[key] = None
                     earlier = f" (there from {response.imported_from})" if response.imported_from else ""
                     # These reach a cell's marks, where half of a surrogate pair would stop every table.
-                    notes = {name: as_stored(entry[name]) for name in ("engine", "detail") if name in entry}
-                    notes["imported_from"] = as_stored(origin + earlier)[:_LONGEST_ORIGIN]
-                    log.write(line_of(key, entry | notes))
+                    notes: Entry = {n: as_stored(entry[n]) for n in ("engine", "detail") if n in entry}
+                    chain = as_stored(origin + earlier)[:_LONGEST_ORIGIN]
+                    log.write(line_of(key, entry | notes | {"imported_from": chain}))
     finally:
         log.close()
     return Counter(fates.values()) + Counter({_DAMAGED: damaged})
