@@ -111,7 +111,7 @@ function listPairs(firsts, seconds, found, view) {
   byId("sides").replaceChildren(...names.map(([model, shots]) => element("b", "", view.against_shots && shots ? `${model}, ${shots}-shot` : model)));
   if (!pairs.length) return ["0 items. Here the two share none under the same protocol."];
   const won = (side) => count(pairs.filter(({ better }) => better === side).length);
-  return [`${count(matches.length, "item")}. Of the ${count(pairs.length)} that both were asked, left is better on ${won("first")} and right on ${won("second")}.`];
+  return [`${count(matches.length, "item")}. Of the ${count(pairs.length)} that both were asked, the left model wins ${won("first")} and the right model ${won("second")}.`];
 }
 
 function showMore(more = PAGE_SIZE) {
