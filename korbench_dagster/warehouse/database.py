@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import duckdb
 
 from korbench_dagster.core.files import SQL_FOLDER, sql_text
-from korbench_dagster.warehouse.schema import MARKED_TABLES, MARKS
+from korbench_dagster.warehouse.schema import MARKED_TABLES, MARKS, as_stored
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -81,13 +81,9 @@ def as_constants(row: Mapping[str, Any], columns: Mapping[str, str]) -> str:
     def spelt(value: Any) -> str:
         if isinstance(value, list):
             return f"[{', '.join(map(spelt, value))}]"
-        return (
-            literal(value.replace("\0", ""))
-            if isinstance(value, str)
-            else "NULL"
-            if value is None
-            else str(value)
-        )
+        if isinstance(value, str):
+            return literal(as_stored(value).replace("\0", ""))
+        return "NULL" if value is None else str(value)
 
     return ", ".join(f"{spelt(row.get(name))}::{kind} AS {name}" for name, kind in columns.items())
 

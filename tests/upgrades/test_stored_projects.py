@@ -65,7 +65,10 @@ def test_it_opens_whole_and_reruns_with_no_call_and_the_same_numbers(unpack, ver
     for table in ("items", "predictions", "scores", "instruction_checks", "metrics", "leaderboard"):
         assert_same(project, table, OF_THE_MOMENT)
     assert project.sql("SELECT DISTINCT turn FROM predictions") == [{"turn": 0}]
-    assert {row["model_calls"] for row in project.status().values()} == {0}
+    drafted = {name for name, entry in project.config["benchmarks"].items() if "draft" in (entry or {})}
+    for row in project.status().values():
+        # Until a stale draft has been confirmed, its benchmark's calls are not estimated.
+        assert row["model_calls"] in ((0, None) if row.get("benchmark") in drafted else (0,)), row
     assert (
         version == STORE_FORMAT
         or project.status()["api", "exam", 0]["reason"] == "korbench's version changed"

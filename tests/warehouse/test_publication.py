@@ -12,7 +12,7 @@ import pytest
 from korbench_dagster.defs.graph import build_definitions
 from korbench_dagster.project import Project
 from tests.projects import CHANCE, ProjectFolder, api_model, haerae_project
-from tests.scripted_server import chat
+from tests.scripted_server import ScriptedServer, chat
 
 _PERSON = """
 import duckdb, sys
@@ -152,3 +152,10 @@ def test_own_sql_becomes_an_asset_and_a_broken_file_fails_alone(project):
     graph = build_definitions(Project(project.root)).resolve_asset_graph()
     assert graph.get(dg.AssetKey("top")).parent_keys == {dg.AssetKey("hard"), dg.AssetKey("leaderboard")}
     assert graph.get(dg.AssetKey("hard")).parent_keys == {dg.AssetKey("warehouse")}
+
+
+def test_half_a_character_in_a_servers_name_for_its_model_is_published(tmp_path):
+    with ScriptedServer(chat("(A)", model="served-\ud83d")) as server:
+        project = haerae_project(tmp_path, {"api": api_model(server)}, rows=2)
+        project.run()
+    assert project.value("SELECT engine FROM cells") == "served-\ufffd"
