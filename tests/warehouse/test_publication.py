@@ -11,8 +11,9 @@ import pytest
 
 from korbench_dagster.defs.graph import build_definitions
 from korbench_dagster.project import Project
+from korbench_dagster.warehouse.database import as_constants
 from tests.projects import CHANCE, ProjectFolder, api_model, haerae_project
-from tests.scripted_server import ScriptedServer, chat
+from tests.scripted_server import chat
 
 _PERSON = """
 import duckdb, sys
@@ -154,8 +155,6 @@ def test_own_sql_becomes_an_asset_and_a_broken_file_fails_alone(project):
     assert graph.get(dg.AssetKey("hard")).parent_keys == {dg.AssetKey("warehouse")}
 
 
-def test_half_a_character_in_a_servers_name_for_its_model_is_published(tmp_path):
-    with ScriptedServer(chat("(A)", model="served-\ud83d")) as server:
-        project = haerae_project(tmp_path, {"api": api_model(server)}, rows=2)
-        project.run()
-    assert project.value("SELECT engine FROM cells") == "served-\ufffd"
+def test_a_mark_with_half_a_character_can_be_published():
+    constants = as_constants({"caveats": ["served-\ud83d"]}, {"caveats": "VARCHAR[]"})
+    assert duckdb.sql(f"SELECT {constants}").fetchall() == [(["served-\ufffd"],)]
