@@ -93,18 +93,31 @@ class Entries:
         """Each benchmark that `source` stands for, with its usual shots."""
         text = "" if isinstance(source, Mapping) else compose_hangul(os.fspath(source))
         if text in self.written.suites or (text in self.added.suites and text not in BUILT_IN):
-            members = config_of(self.written, self.added, self.root).suites.get(text, ())
-            for member in members:
-                yield (
-                    self._add(member.benchmark, self._known(member.benchmark), settings, model, judge),
-                    [member.shots],
-                )
+            for member, shots in self._members_of(text):
+                yield self._add(member, self._known(member), settings, model, judge), [shots]
             return
         for each in BUILT_IN[text] if text in BUILT_IN and text not in self.written.benchmarks else [source]:
             usual, entry = self._benchmark_entry(each, settings, has_judge=judge is not None)
             name = self._add(usual, entry, settings, model, judge)
             own = read_benchmark(name, self._known(name), self.root).settings.shots
             yield name, self.written.shots if own is None else own
+
+    def _members_of(self, suite: str) -> Sequence[tuple[str, int]]:
+        config = config_of(self.written, self.added, self.root)
+        if suite in config.suites:
+            return [(member.benchmark, member.shots) for member in config.suites[suite]]
+        # The project leaves a suite out while no model has its cells, as when `name` replaces the only one.
+        listed = self.added.suites[suite]
+        members = [pair for member in listed or () if isinstance(member, dict) for pair in member.items()]
+        if (
+            not members
+            or len(members) != len(listed)
+            or any(own not in config.benchmarks for own, _ in members)
+        ):
+            raise KorbenchError(
+                f"The project lacks a benchmark of the suite '{suite}'. List them again, with --suite."
+            )
+        return members
 
     def _model_entry(self, given: Entry) -> Entry:
         text = str(given.get("model", ""))

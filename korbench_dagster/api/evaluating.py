@@ -132,7 +132,8 @@ def add_cells(
         for benchmark, usual in entries.add_benchmarks(source, common, model, grader)
         for count in counts or usual
     ]
-    asked = list(dict.fromkeys(asked))
+    if not (asked := list(dict.fromkeys(asked))):
+        raise KorbenchError("These benchmarks have no shot count to be evaluated at. Give one as --shots.")
     if grader and not any(entries.judge_of(benchmark) for benchmark, _ in asked):
         entries.notes.append(f"None of these benchmarks needs the judge {grader}.")
     _record(entries, model, asked)
@@ -243,8 +244,11 @@ def _record(entries: Entries, model: str, asked: Sequence[tuple[str, int]]) -> N
     added.models.get(model, {}).pop("evaluate", None)
     for benchmark in sorted(entries.outgrown):
         # Or the next `korbench run` would ask every item at the trial's other shots too.
-        for count in added.cells.get(model, {}).pop(benchmark, ()):
-            if (benchmark, count) not in asked:
+        counts = added.cells.get(model, {}).get(benchmark, [])
+        for count in list(counts):
+            is_in_a_suite = any({benchmark: count} in (members or ()) for members in added.suites.values())
+            if not ((benchmark, count) in asked or is_in_a_suite):
+                counts.remove(count)
                 entries.notes.append(f"The {count}-shot trial of {benchmark} is dropped.")
     usual = config_of(written, replace(added, cells={}), entries.root).grid.get(model.partition("@")[0], {})
     for benchmark, count in asked:

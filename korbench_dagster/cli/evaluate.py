@@ -171,7 +171,12 @@ def evaluate(
     if not results.last_run.succeeded:
         raise typer.Exit(1)
     if not quiet:
-        note(f"The results are in {results.root}.")
+        from korbench_dagster.project import find_root
+
+        is_found = project is not None or find_root() == results.root
+        note(
+            f"The results are in {results.root}." + " Give other commands that as --project." * (not is_found)
+        )
 
 
 _MODEL_SETTINGS = (

@@ -85,10 +85,10 @@ def running(*, quiet: bool, verbose: bool) -> Iterator["Display"]:
 @contextmanager
 def _standard_output_set_aside() -> Iterator[None]:
     """`sys.stdout` still leads there. Compiled code and child processes write to standard error instead."""
-    if sys.stdout is None or sys.stderr is None or sys.stdout is not sys.__stdout__:
+    original = sys.__stdout__
+    if original is None or sys.stderr is None or sys.stdout is not original:
         yield
         return
-    original = sys.stdout
     original.flush()
     with os.fdopen(os.dup(1), "w", buffering=1, encoding=original.encoding, errors=original.errors) as aside:
         os.dup2(2, 1)

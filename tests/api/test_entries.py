@@ -173,6 +173,14 @@ def test_the_whole_benchmark_does_not_inherit_the_shots_of_its_trial(entries):
     ]
 
 
+def test_a_suite_outlives_the_only_model_that_was_evaluated_on_it(entries):
+    asked = add_cells(entries, entries.add_model("org/a", {}, "candidate"), "click,exam.csv", 3, suite="card")
+    assert add_cells(entries, entries.add_model("org/b", {}, "candidate"), "card") == asked
+    del entries.added.benchmarks["click"], entries.added.cells["candidate"]
+    with pytest.raises(KorbenchError, match="lacks a benchmark of the suite 'card'"):
+        add_cells(entries, "candidate", "card")
+
+
 def test_a_model_that_also_judges_keeps_its_key_its_cap_and_its_results(entries):
     paid = {"base_url": URL, "api_key_env": "MY_KEY", "max_cost": 5, "prices": {"input": 1, "output": 1}}
     add_cells(entries, entries.add_model("big", paid), "haerae")

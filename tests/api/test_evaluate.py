@@ -106,6 +106,12 @@ def test_a_line_meant_for_lm_eval_is_translated(here, arguments, words):
     assert words in command("eval", *arguments, code=2).stderr
 
 
+def test_beside_another_project_it_says_how_to_reach_the_results(here):
+    haerae_project(here)
+    said = command("eval", "random", "--backend", "baseline", "-b", "exam.csv").stderr
+    assert "korbench-results. Give other commands that as --project." in said
+
+
 def test_what_cannot_be_asked_does_not_fail_later_runs(here, server):
     korbench.evaluate(api_model(server), "exam.csv", limit=1, quiet=True)
     with pytest.raises(korbench.EvaluationError, match="50 shots"):
